@@ -37,6 +37,7 @@ def test_paths_count_from_the_file(tmp_path, monkeypatch):
         (MMAUDIO + "ouput: x\n", "Did you mean 'output'?"),
         (MMAUDIO + "output: s3://bucket/x\n", "not a URL"),
         (MMAUDIO + "    models: {clipp: x}\n", "no model 'clipp'"),
+        (MMAUDIO + "    encoders: {previews: {encoder: 'a:B'}}\n", "'previews' is the name of another asset"),
         (MMAUDIO + "    captions: all.csv\n", "either `splits"),
         (MMAUDIO + "    media: other\n", "line 6: 'media' is given twice"),
         (MMAUDIO + "    max_rejected: 10\n", "less than or equal to 1"),

@@ -12,10 +12,11 @@ from vg_assets.defs.resources import Builds
 from vg_assets.defs.scope import Scope
 from vg_assets.pipeline import contract
 from vg_assets.pipeline.build import Build
+from vg_assets.pipeline.layouts import name_faults
 from vg_assets.pipeline.stats import LATENT_ASSETS
 from vg_assets.recipes.dataset import TEXT
 
-DATA_DIM = "Every tensor has the sizes of the recipe and of the config's data_dim."
+DATA_DIM = "Every tensor has a name of its own, and the sizes of the recipe and of the config's data_dim."
 REJECTED = "Some rows are left, and no more than max_rejected are rejected."
 
 
@@ -23,9 +24,7 @@ def dataset_checks(scope: Scope) -> list[dg.AssetChecksDefinition]:
     check = partial(_check, scope)
     checks = [
         # On the index, so that a wrong setting stops the run before the GPU has worked for hours.
-        check(
-            "clip_index", "data_dim", DATA_DIM, lambda build: contract.data_dim_faults(build, build.assets)
-        ),
+        check("clip_index", "data_dim", DATA_DIM, _tensors_to_come),
         check("clip_index", "share_rejected", REJECTED, _rejected_in_index),
         check(
             "clip_index", "duplicate_content", "No content stands under two ids.", _duplicates, blocking=False
@@ -78,6 +77,10 @@ def _check(
         return dg.AssetCheckResult(passed=not faults, severity=severity, description=" ".join(faults) or None)
 
     return check
+
+
+def _tensors_to_come(build: Build) -> list[str]:
+    return name_faults(build) + contract.data_dim_faults(build, build.assets)
 
 
 def _rejected_in_index(build: Build) -> list[str]:

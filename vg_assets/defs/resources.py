@@ -35,7 +35,9 @@ class GpuResource(dg.ConfigurableResource):
 class ModelsResource(dg.ConfigurableResource):
     """Where each dataset's checkpoints come from."""
 
-    sources: dict[str, str] = Field(description="DATASET.MODEL: a hub id, or an absolute path.")
+    sources: dict[str, str] = Field(
+        description="DATASET.MODEL, or DATASET.encoders.ASSET: a hub id, or an absolute path."
+    )
 
 
 class StoreResource(dg.ConfigurableResource):

@@ -8,7 +8,7 @@ from vg_assets.encoders.weights import NO_WEIGHTS, Weights, find_weights
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract.tasks import Feature
 from vg_assets.media.requests import CODE_VERSION
-from vg_assets.recipes.dataset import Step
+from vg_assets.recipes.dataset import TEXT, Step
 from vg_assets.store.disk import read_json
 from vg_assets.store.features import FeatureStore
 from vg_assets.store.keys import digest, plain
@@ -30,6 +30,14 @@ def make_feature(asset: str, step: Step, weights: Weights, precision: Precision,
         spec = step.encoder(weights=weights, **step.settings)
     except TypeError as error:
         raise VgAssetsError(f"The settings of {asset} do not fit its encoder: {error}") from error
+    if asset == TEXT and spec.request():
+        raise VgAssetsError(
+            f"{TEXT} gets the captions, but {step.encoder.__name__} asks for frames or sound."
+        )
+    if asset != TEXT and not spec.request():
+        raise VgAssetsError(
+            f"The encoder of {asset} asks for no frames or sound. Only {TEXT} gets the captions."
+        )
     hashes = tuple(store.weight_hashes(weights.files))
     description = plain(
         {

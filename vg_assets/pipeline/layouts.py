@@ -75,6 +75,18 @@ def lay_out(build: Build, kept: pd.DataFrame) -> tuple[pd.DataFrame, list[Placem
     return index, placements
 
 
+def name_faults(build: Build) -> list[str]:
+    """Tensors that share a folder need names of their own, and none that its `meta.json` uses."""
+    taken, faults = {"shape", "device", "_type"}, []
+    for asset in build.assets if build.dataset.layout == "rows" else build.dataset.media_assets:
+        names = build.feature(asset).stored.tensors
+        faults += [
+            f"{asset} gives a tensor named {name!r}, which is taken." for name in names if name in taken
+        ]
+        taken.update(names)
+    return faults
+
+
 def write_tensordict_meta(version: Path, placements: list[Placement]) -> None:
     """The `meta.json` files that `TensorDict.memmap` would write. Making them here spares importing torch."""
     folders: dict[str, dict[str, object]] = defaultdict(dict, {MEMMAP: {"shape": []}})
@@ -82,10 +94,6 @@ def write_tensordict_meta(version: Path, placements: list[Placement]) -> None:
         meta, rows = folders[placement.folder], len(placement.keys)
         meta["shape"] = [rows]
         for name, tensor in placement.feature.stored.tensors.items():
-            if name in meta:
-                raise VgAssetsError(
-                    f"{placement.feature.asset} gives a tensor named {name!r}, which is taken."
-                )
             shape = [rows, *tensor.shape]
             meta[name] = {
                 "device": "cpu",

@@ -17,7 +17,14 @@ from vg_assets.pipeline.audit import RoundingFault, add_result, audit_tasks, fal
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.encode import encode_missing
 from vg_assets.pipeline.index import SHOWN_FIELDS
-from vg_assets.pipeline.layouts import Placement, lay_out, require_extras, write_extras, write_tensordict_meta
+from vg_assets.pipeline.layouts import (
+    Placement,
+    lay_out,
+    name_faults,
+    require_extras,
+    write_extras,
+    write_tensordict_meta,
+)
 from vg_assets.pipeline.manifest import describe_version
 from vg_assets.pipeline.plan import expected_bytes, failures
 from vg_assets.pipeline.rows import sources_digest
@@ -114,7 +121,7 @@ class Draft:
 def draft(build: Build) -> Draft:
     table = final_rows(build)
     _require(build, contract.rejected_faults(table, build.dataset.max_rejected))
-    _require(build, contract.data_dim_faults(build, build.assets))
+    _require(build, name_faults(build) + contract.data_dim_faults(build, build.assets))
     kept = table[table["reason"] == ""].reset_index(drop=True)
     index, placements = lay_out(build, kept)
     index_bytes = tsv_bytes(index)

@@ -17,6 +17,7 @@ from vg_assets.media.requests import Probe
 from vg_assets.sources.files import is_remote
 
 TEXT = "text_latents"
+OTHER_ASSETS = ("captions", "clip_index", "training_set", "latent_stats", "previews")
 SPLIT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
@@ -76,7 +77,9 @@ class OwnEncoder(BaseModel):
         if not (isinstance(encoder, type) and issubclass(encoder, EncoderSpec)):
             raise VgAssetsError(f"{self.encoder!r}, the encoder for {asset}, is not an EncoderSpec.")
         description = f"One row is what {encoder.__name__} gives."
-        return Step(encoder, asset if self.weights else None, description, self.model_extra or {})
+        return Step(
+            encoder, f"encoders.{asset}" if self.weights else None, description, self.model_extra or {}
+        )
 
 
 class Dataset(CaptionOptions):
@@ -112,6 +115,8 @@ class Dataset(CaptionOptions):
             raise ValueError(
                 f"models: {self.recipe} has no model {unknown[0]!r}; it has {', '.join(self.default_models)}"
             )
+        if taken := [name for name in self.encoders if name in OTHER_ASSETS]:
+            raise ValueError(f"encoders: {taken[0]!r} is the name of another asset")
         return self
 
     @abstractmethod
@@ -132,8 +137,8 @@ class Dataset(CaptionOptions):
         return (TEXT,) if TEXT in self.steps() else ()
 
     def model_sources(self) -> dict[str, str]:
-        own = {name: entry.weights for name, entry in self.encoders.items()}
-        return {name: source for name, source in (self.default_models | self.models | own).items() if source}
+        own = {f"encoders.{name}": entry.weights for name, entry in self.encoders.items()}
+        return {name: source for name, source in (self.default_models | own | self.models).items() if source}
 
     def bucket(self, probe: Probe) -> str:
         """The name of the clip's shape, "" where a recipe has only one. May raise a Rejection."""

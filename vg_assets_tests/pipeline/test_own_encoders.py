@@ -1,0 +1,58 @@
+"""Mistakes under `encoders:` are named before any clip is encoded."""
+
+import pytest
+
+from vg_assets import build_definitions
+from vg_assets.errors import VgAssetsError
+from vg_assets_tests.defs.runs import failed_checks, materialize, materialized
+from vg_assets_tests.project import toy
+
+
+@pytest.mark.parametrize(
+    ("asset", "encoder", "message"),
+    [
+        ("more_text", "text_latents", "more_text asks for no frames or sound. Only text_latents gets"),
+        ("text_latents", "clip_features", "text_latents gets the captions, but Clip asks for"),
+    ],
+)
+def test_only_text_latents_takes_captions(project, asset, encoder, message):
+    project.add_clips(1)
+    project.dataset["encoders"][asset] = toy(encoder)
+    with pytest.raises(VgAssetsError, match=message):
+        project.build()
+
+
+def test_two_tensors_of_one_name_stop_the_run_before_the_clips_are_encoded(project):
+    project.add_clips(1)
+    project.dataset["encoders"]["louder"] = toy("audio_latents", gain=2.0)
+    result = materialize(project)
+    assert (
+        "louder gives a tensor named 'mean', which is taken" in failed_checks(result)["clip_index.data_dim"]
+    )
+    assert "louder" not in materialized(result)
+    with pytest.raises(VgAssetsError, match="which is taken"):
+        project.build()
+
+
+def test_a_run_can_give_an_own_encoder_other_weights(project):
+    project.add_clips(1)
+    for name, gain in (("configured", "1"), ("launched", "2")):
+        (project.folder / name).write_text(gain)
+    project.dataset["encoders"]["clip_features"]["weights"] = "./configured"
+    project.build()
+    before = project.tensors()["clip_features"]
+    sources = {"vgg.encoders.clip_features": str(project.folder / "launched")}
+    job = build_definitions(project.save()).resolve_job_def("build_vgg")
+    job.execute_in_process(
+        {"resources": {"vg_models": {"config": {"sources": sources}}}}, partition_key="train"
+    )
+    assert (project.tensors()["clip_features"] == 2 * before).all()
+
+
+def test_an_encoder_named_like_a_model_leaves_that_model_its_weights(project):
+    project.dataset["models"] = {"clip": "/published"}
+    project.dataset["encoders"] = {"clip": toy("clip_features", weights="/own")}
+    project.add_clips(1)
+    dataset = project.plan().dataset
+    sources = {asset: dataset.model_sources()[step.model] for asset, step in dataset.steps().items()}
+    assert (sources["clip_features"], sources["clip"]) == ("/published", "/own")
