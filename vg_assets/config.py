@@ -1,9 +1,7 @@
 """Finds and reads `vg_assets.yaml`."""
 
-import difflib
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -11,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from vg_assets.errors import VgAssetsError
+from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.extract.compute import Compute
 from vg_assets.recipes import RECIPES
 from vg_assets.recipes.dataset import Dataset, local_path
@@ -20,13 +18,6 @@ from vg_assets.sources.files import is_remote
 FILE_NAME = "vg_assets.yaml"
 ENVIRONMENT = "VG_ASSETS_CONFIG"
 Model = TypeVar("Model", bound=BaseModel)
-
-
-def nearest(name: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
-    choices = list(choices)
-    close = difflib.get_close_matches(name.lower(), choices, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"The choices: {', '.join(choices)}."
 
 
 @dataclass(frozen=True)
@@ -100,7 +91,7 @@ def load_config(path: str | Path | None = None) -> Config:
 
 
 def parse_config(document: Any, path: Path) -> Config:
-    top = _validate(_Top, document, path, ())
+    top = validate(_Top, document, path)
     datasets = {}
     for name, settings in top.datasets.items():
         if not re.fullmatch(r"[A-Za-z0-9_]+", name):
@@ -108,13 +99,14 @@ def parse_config(document: Any, path: Path) -> Config:
         if (recipe := str(settings.get("recipe", ""))) not in RECIPES:
             problem = f"unknown recipe {recipe!r}" if recipe else "no `recipe` is given"
             raise VgAssetsError(f"{path}: datasets.{name}: {problem}. {nearest(recipe, RECIPES)}")
-        datasets[name] = _validate(RECIPES[recipe], settings, path, ("datasets", name))
-    return Config(path, Path(top.output), _validate(Compute, top.compute, path, ("compute",)), datasets)
+        datasets[name] = validate(RECIPES[recipe], settings, path, ("datasets", name))
+    return Config(path, Path(top.output), validate(Compute, top.compute, path, ("compute",)), datasets)
 
 
-def _validate(model: type[Model], value: Any, path: Path, place: tuple[str, ...]) -> Model:
+def validate(model: type[Model], value: Any, path: Path | str, place: tuple[str, ...] = ()) -> Model:
+    """A mistake is named with the `path` that the value came from, and its `place` there."""
     try:
-        return model.model_validate(value, context=path.parent)
+        return model.model_validate(value, context=Path(path).parent)
     except ValidationError as invalid:
         lines = []
         for error in invalid.errors():

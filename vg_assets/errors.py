@@ -1,10 +1,19 @@
 """The two ways in which things go wrong: the build stops, or one row is left out."""
 
+import difflib
+from collections.abc import Iterable
 from enum import StrEnum
 
 
 class VgAssetsError(Exception):
     """A fault that the user can mend. The message names the cause and is shown without a traceback."""
+
+
+def nearest(name: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    choices = list(choices)
+    close = difflib.get_close_matches(name.lower(), choices, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"The choices: {', '.join(choices)}."
 
 
 class Reason(StrEnum):

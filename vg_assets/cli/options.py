@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vg_assets.errors import VgAssetsError
+from vg_assets.errors import VgAssetsError, nearest
 
 if TYPE_CHECKING:
     from vg_assets.config import Config
@@ -37,7 +37,7 @@ def show_progress() -> None:
 def select(
     config_file: Path | None, dataset: str | None, splits: list[str] | None
 ) -> tuple["Config", list[tuple[str, str]]]:
-    from vg_assets.config import load_config, nearest
+    from vg_assets.config import load_config
     from vg_assets.pipeline.rows import split_names
     from vg_assets.store.store import Store
 

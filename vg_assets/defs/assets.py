@@ -45,7 +45,7 @@ def define(
     scope: Scope, name: str, specs: list[dg.AssetSpec], body: Body, **options: Any
 ) -> dg.AssetsDefinition:
     @dg.multi_asset(name=f"{scope.name}__{name}", specs=specs, **options)
-    def assets(context: dg.AssetExecutionContext, vg_builds: Builds):  # type: ignore[no-untyped-def]
+    def assets(context: dg.AssetExecutionContext, vg_builds: dg.ResourceParam[Builds]):  # type: ignore[no-untyped-def]
         with scope.step(context, vg_builds) as build:
             yield from body(context, build)
 

@@ -70,7 +70,9 @@ def _check(
         blocking=blocking,
         partitions_def=scope.partitions,
     )
-    def check(context: dg.AssetCheckExecutionContext, vg_builds: Builds) -> dg.AssetCheckResult:
+    def check(
+        context: dg.AssetCheckExecutionContext, vg_builds: dg.ResourceParam[Builds]
+    ) -> dg.AssetCheckResult:
         with scope.step(context, vg_builds) as build, build.store.in_use():
             faults = find(build)
         severity = dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN

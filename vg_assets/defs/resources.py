@@ -1,15 +1,17 @@
 """The GPUs, the models and the store. Their defaults come from the config; a run's launchpad can change them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
-from pydantic import Field, PrivateAttr
+from pydantic import Field, create_model
 
-from vg_assets.config import Config
+from vg_assets.config import Config, validate
 from vg_assets.defs.instance import claimed_run
+from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.extract.compute import Compute
 from vg_assets.pipeline.build import Build
 from vg_assets.recipes.dataset import Dataset
@@ -19,16 +21,12 @@ from vg_assets.store.store import Store
 class GpuResource(dg.ConfigurableResource):
     """Where and how the encoders run: CUDA where there is one, else the CPU."""
 
-    precision: str = Field("default", description="`default` is the fast path; `float32` is the plain one.")
-    devices: list[str] | None = Field(None, description="Such as cuda:0. By default, every visible GPU.")
-    workers: int | None = Field(None, description="By default, one for each device.")
-    ray: str | None = Field(None, description="The address of a Ray cluster to run the workers on.")
-    batch_size: int | None = Field(
-        None, description="By default each encoder's own. Halved when memory runs out."
-    )
-    decode_workers: int | None = Field(
-        None, description="For each worker. By default, its share of the cores."
-    )
+    precision: str = Field(description="`default` is the fast path; `float32` is the plain one.")
+    devices: list[str] | None = Field(description="Such as cuda:0. By default, every visible GPU.")
+    workers: int | None = Field(description="By default, one for each device.")
+    ray: str | None = Field(description="The address of a Ray cluster to run the workers on.")
+    batch_size: int | None = Field(description="By default each encoder's own. Halved when memory runs out.")
+    decode_workers: int | None = Field(description="For each worker. By default, its share of the cores.")
     decode_timeout_seconds: float = Field(description="A clip gets this long, and 1 s more for each MB.")
 
 
@@ -36,7 +34,7 @@ class ModelsResource(dg.ConfigurableResource):
     """Where each dataset's checkpoints come from."""
 
     sources: dict[str, str] = Field(
-        description="DATASET.MODEL, or DATASET.encoders.ASSET: a hub id, or an absolute path."
+        description="By DATASET.MODEL, or DATASET.encoders.ASSET: a hub id, or an absolute path."
     )
 
 
@@ -46,44 +44,67 @@ class StoreResource(dg.ConfigurableResource):
     output: str
 
 
-class Builds(dg.ConfigurableResource):
+@dataclass
+class Builds:
     """Gives the steps of a run one shared view of their split, so that its sources are read once."""
 
     gpu: GpuResource
     models: ModelsResource
     store: StoreResource
-    _builds: dict[tuple[str, str], Build] = PrivateAttr(default_factory=dict)
+    _builds: dict[tuple[str, str], Build] = field(default_factory=dict)
 
-    @contextmanager
-    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["Builds"]:
-        instance, run = context.instance, context.run
-        with claimed_run(instance, run.run_id) if instance and run else nullcontext():
-            yield self
-        self._builds.clear()
-
-    def of(self, name: str, dataset: Dataset, split: str, run_id: str) -> Build:
+    def of(self, config: Config, name: str, split: str, run_id: str) -> Build:
         if (name, split) not in self._builds:
-            changed = {
-                model: source
-                for model, configured in dataset.model_sources().items()
-                if (source := self.models.sources.get(f"{name}.{model}", configured)) != configured
-            }
-            dataset = dataset.model_copy(update={"models": dataset.models | changed})
-            compute = Compute(**{setting: getattr(self.gpu, setting) for setting in Compute.model_fields})
-            store = Store(Path(self.store.output))
-            self._builds[name, split] = Build(name, dataset, split, store, compute, run_id=run_id)
+            store = Store(config.path.parent / Path(self.store.output).expanduser())
+            compute = validate(Compute, self.gpu.model_dump(), "vg_gpu")
+            self._builds[name, split] = Build(
+                name, self._dataset(config, name), split, store, compute, run_id=run_id
+            )
         return self._builds[name, split]
 
+    def _dataset(self, config: Config, name: str) -> Dataset:
+        configured, changed = _sources(config), {}
+        for key, source in self.models.sources.items():
+            if key not in configured:
+                raise VgAssetsError(f"vg_models has no source {key!r}. {nearest(key, configured)}")
+            if key.startswith(f"{name}.") and source != configured[key]:
+                changed[key.removeprefix(f"{name}.")] = source
+        dataset = config.datasets[name]
+        return dataset.model_copy(update={"models": dataset.models | changed})
 
-def resources_of(config: Config) -> dict[str, Any]:
-    sources = {
+
+# Not a ConfigurableResource: one nested in another keeps its defaults, whatever the run's config says.
+@dg.resource(required_resource_keys={"vg_gpu", "vg_models", "vg_store"})
+def _builds(context: dg.InitResourceContext) -> Iterator[Builds]:
+    instance, run, given = context.instance, context.run, context.resources
+    with claimed_run(instance, run.run_id) if instance and run else nullcontext():
+        yield Builds(given.vg_gpu, given.vg_models, given.vg_store)
+
+
+def _sources(config: Config) -> dict[str, str]:
+    return {
         f"{name}.{model}": source
         for name, dataset in config.datasets.items()
         for model, source in dataset.model_sources().items()
     }
-    parts: dict[str, Any] = {
-        "gpu": GpuResource(**config.compute.model_dump()),
-        "models": ModelsResource(sources=sources),
-        "store": StoreResource(output=str(config.output)),
+
+
+def _gpu(compute: Compute) -> GpuResource:
+    """A setting that a run leaves out takes its class's default, so the config's values must be those."""
+    settings: dict[str, Any] = {
+        name: (setting.annotation, Field(getattr(compute, name), description=setting.description))
+        for name, setting in GpuResource.model_fields.items()
     }
-    return {f"vg_{name}": part for name, part in {**parts, "builds": Builds(**parts)}.items()}
+    configured: Any = create_model(
+        "GpuResource", __base__=GpuResource, __doc__=GpuResource.__doc__, **settings
+    )
+    return configured()
+
+
+def resources_of(config: Config) -> dict[str, Any]:
+    return {
+        "vg_gpu": _gpu(config.compute),
+        "vg_models": ModelsResource(sources=_sources(config)),
+        "vg_store": StoreResource(output=str(config.output)),
+        "vg_builds": _builds,
+    }

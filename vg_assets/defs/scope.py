@@ -66,7 +66,7 @@ class Scope:
         try:
             if not context.has_partition_key:
                 raise VgAssetsError(f"Choose one of the splits of {self.name}: {', '.join(self.splits)}.")
-            yield builds.of(self.name, self.dataset, context.partition_key, context.run.run_id)
+            yield builds.of(self.config, self.name, context.partition_key, context.run.run_id)
         except VgAssetsError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
         finally:

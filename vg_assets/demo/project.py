@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
-from vg_assets.config import FILE_NAME, nearest
+from vg_assets.config import FILE_NAME
 from vg_assets.demo.clips import write_clip, write_sound
-from vg_assets.errors import VgAssetsError
+from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.recipes import RECIPES
 
 HEADING = "# The vg_assets demo. Its checkpoints are stand-ins with random weights: the output is not for training.\n"

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from vg_assets.config import nearest
-from vg_assets.errors import Reason
+from vg_assets.errors import Reason, nearest
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.tables import PublishedRows
 from vg_assets.store.features import published_block

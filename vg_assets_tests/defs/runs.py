@@ -3,12 +3,14 @@
 import dagster as dg
 
 from vg_assets import build_definitions
+from vg_assets.defs.launch import QUIET
 
 
-def materialize(project, split="train", only=None, instance=None):
+def materialize(project, split="train", only=None, instance=None, **resources):
+    """`resources` are settings as the launchpad gives them, by resource."""
     definitions = build_definitions(project.save())
     return definitions.resolve_job_def("build_vgg").execute_in_process(
-        {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+        QUIET | {"resources": {name: {"config": config} for name, config in resources.items()}},
         instance,
         partition_key=split,
         asset_selection=only and [dg.AssetKey(["vgg", name]) for name in only],

@@ -2,7 +2,6 @@
 
 import pytest
 
-from vg_assets import build_definitions
 from vg_assets.errors import VgAssetsError
 from vg_assets_tests.defs.runs import failed_checks, materialize, materialized
 from vg_assets_tests.project import toy
@@ -32,21 +31,6 @@ def test_two_tensors_of_one_name_stop_the_run_before_the_clips_are_encoded(proje
     assert "louder" not in materialized(result)
     with pytest.raises(VgAssetsError, match="which is taken"):
         project.build()
-
-
-def test_a_run_can_give_an_own_encoder_other_weights(project):
-    project.add_clips(1)
-    for name, gain in (("configured", "1"), ("launched", "2")):
-        (project.folder / name).write_text(gain)
-    project.dataset["encoders"]["clip_features"]["weights"] = "./configured"
-    project.build()
-    before = project.tensors()["clip_features"]
-    sources = {"vgg.encoders.clip_features": str(project.folder / "launched")}
-    job = build_definitions(project.save()).resolve_job_def("build_vgg")
-    job.execute_in_process(
-        {"resources": {"vg_models": {"config": {"sources": sources}}}}, partition_key="train"
-    )
-    assert (project.tensors()["clip_features"] == 2 * before).all()
 
 
 def test_an_encoder_named_like_a_model_leaves_that_model_its_weights(project):
