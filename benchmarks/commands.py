@@ -53,7 +53,7 @@ def publishing(folder: Path, rows: int) -> dict[str, float]:
     for file in shutil.copytree(version.path, folder / "copy").rglob("*"):
         sync(file)
     copy = time.perf_counter() - started
-    size = sum(facts["bytes"] for facts in version.manifest["files"].values()) / 1e6
+    size = version.size_bytes / 1e6
     return {
         "MB": round(size),
         "publish MB/s": round(size / ours),

@@ -13,7 +13,7 @@ from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.extract.compute import Compute
 from vg_assets.recipes import RECIPES
 from vg_assets.recipes.dataset import Dataset, local_path
-from vg_assets.sources.files import is_remote
+from vg_assets.sources.locations import is_remote
 
 FILE_NAME = "vg_assets.yaml"
 ENVIRONMENT = "VG_ASSETS_CONFIG"

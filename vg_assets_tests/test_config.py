@@ -45,6 +45,11 @@ def test_paths_count_from_the_file(tmp_path, monkeypatch):
         (MMAUDIO.replace("vgg", "a/b"), "cannot name a dataset"),
         (START + "    recipe: mmaudio16k\n", "Did you mean 'mmaudio-16k'?"),
         (START + "    recipe: wan\n    frames: 80\n", "such as 77 or 81"),
+        (
+            START + "    recipe: cogvideox\n    buckets: [{frames: 48, height: 8, width: 8}]\n",
+            "such as 45 or 49",
+        ),
+        (START + "    recipe: wan\n    frames: 0\n", "greater than 0"),
         (START, "no `recipe` is given"),
         ("", "expected `name: value` lines"),
         ("datasets:\n\tvgg: {}", "line 2"),

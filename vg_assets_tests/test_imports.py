@@ -1,9 +1,13 @@
 """What each way in may import. Start-up time, and trainers' environments, depend on it."""
 
+import ast
+import re
 import subprocess
 import sys
 
 import pytest
+
+from vg_assets_tests.project import ROOT
 
 IDLE_BUILD = """
 import contextlib
@@ -47,3 +51,15 @@ def test_an_idle_build_imports_no_model_code(project, cli):
     printed, modules = imported(IDLE_BUILD, project.folder)
     assert "computed nothing" in printed
     assert not modules & {"torch", "matplotlib"}
+
+
+def test_imports_run_one_way():
+    """Each part may import only those above it in the architecture page's table, in functions too."""
+    order = re.findall(r"^\| `(\w+)(?:/|\.py)` \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+    package, upward = ROOT / "vg_assets", []
+    for file in set(package.rglob("*.py")) - set(package.glob("__*__.py")):
+        own = order.index(file.relative_to(package).with_suffix("").parts[0])
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("vg_assets."):
+                upward += [f"{file}: {node.module}"] * (order.index(node.module.split(".")[1]) > own)
+    assert upward == []

@@ -48,7 +48,7 @@ def init(
     import yaml
 
     from vg_assets.pipeline.survey import survey
-    from vg_assets.sources.files import is_remote
+    from vg_assets.sources.locations import is_remote
 
     if config.exists():
         raise VgAssetsError(f"{config} exists already. Edit it, or name another file with --config.")

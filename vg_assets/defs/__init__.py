@@ -11,7 +11,7 @@ from vg_assets.defs.automation import dataset_sensors
 from vg_assets.defs.checks import dataset_checks
 from vg_assets.defs.previews import previews_asset
 from vg_assets.defs.resources import resources_of
-from vg_assets.defs.scope import Scope
+from vg_assets.defs.scope import Scope, job_name
 
 
 def build_definitions(config: Config | str | Path | None = None) -> dg.Definitions:
@@ -24,7 +24,7 @@ def build_definitions(config: Config | str | Path | None = None) -> dg.Definitio
         for name in config.datasets:
             scope = Scope.of(config, name)
             job = dg.define_asset_job(
-                scope.job_name,
+                job_name(name),
                 dg.AssetSelection.groups(name),
                 description=f"Builds one split of {name}, from its captions to its checked training set.",
                 executor_def=dg.in_process_executor,

@@ -19,9 +19,10 @@ from vg_assets.pipeline.encode import encode_features
 from vg_assets.pipeline.layouts import require_extras
 from vg_assets.pipeline.publish import publish
 from vg_assets.pipeline.rows import sources_digest, table_digest
-from vg_assets.pipeline.stats import FILE, LATENT_ASSETS, latent_stats
+from vg_assets.pipeline.stats import LATENT_ASSETS, latent_stats
 from vg_assets.store.disk import replacing
 from vg_assets.store.keys import digest
+from vg_assets.store.splits import LATENT_STATS
 from vg_assets.store.version import FORMAT, Version
 
 CLIP_INDEX_FILE = "clip_index.parquet"
@@ -144,7 +145,7 @@ def _training_set(scope: Scope) -> dg.AssetsDefinition:
 
     dataset = scope.dataset
     description = "One row is a clip with its caption and all its features, as the trainer reads it."
-    deps = ["clip_index", *dataset.text_assets, *dataset.media_assets]
+    deps = ["clip_index", *dataset.assets]
     spec = asset_spec(scope, "training_set", description, deps, digest(FORMAT, dataset.recipe_settings()))
     audit = dg.AssetCheckSpec(
         "audit",
@@ -170,7 +171,9 @@ def _latent_stats(scope: Scope) -> dg.AssetsDefinition:
             dg.TableRecord({"channel": channel, "mean": mean, "std": std})
             for channel, (mean, std) in enumerate(zip(stats["mean"], stats["std"], strict=True))
         ]
-        shown: dict[str, Any] = metadata.counts(len(channels), build.folder.reports(version) / FILE) | {
+        shown: dict[str, Any] = metadata.counts(
+            len(channels), build.folder.reports(version) / LATENT_STATS
+        ) | {
             "dagster/column_schema": dg.TableSchema(columns),
             "version": version.name,
             "by channel": dg.MetadataValue.table(channels, dg.TableSchema(columns)),

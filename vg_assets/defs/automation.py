@@ -7,7 +7,7 @@ import dagster as dg
 
 from vg_assets.captions.read import captions_stamp
 from vg_assets.defs.instance import clear_dead_runs
-from vg_assets.defs.scope import Scope
+from vg_assets.defs.scope import Scope, job_name
 from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline.publish import BUILT
 from vg_assets.pipeline.rows import read_rows, sources_digest
@@ -71,7 +71,7 @@ def _watch(scope: Scope, job: Any) -> dg.SensorDefinition:
         for split in scope.splits:
             state = cursor.setdefault(split, {})
             try:
-                stamp = digest(media, captions_stamp(dataset.captions or dataset.splits[split]))
+                stamp = digest(media, captions_stamp(dataset.captions_of(split)))
                 if stamp == state.get("handled"):
                     continue
                 if stamp != state.get("seen"):
@@ -100,6 +100,7 @@ def _is_building(instance: dg.DagsterInstance, scope: Scope, split: str) -> bool
     clear_dead_runs(instance)
     runs = instance.get_runs(dg.RunsFilter(statuses=UNFINISHED, tags={"dagster/partition": split}))
     return any(
-        run.job_name == scope.job_name or any(key.path[0] == scope.name for key in run.asset_selection or ())
+        run.job_name == job_name(scope.name)
+        or any(key.path[0] == scope.name for key in run.asset_selection or ())
         for run in runs
     )

@@ -14,7 +14,6 @@ from vg_assets.pipeline import contract
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.layouts import name_faults
 from vg_assets.pipeline.stats import LATENT_ASSETS
-from vg_assets.recipes.dataset import TEXT
 
 DATA_DIM = "Every tensor has a name of its own, and the sizes of the recipe and of the config's data_dim."
 REJECTED = "Some rows are left, and no more than max_rejected are rejected."
@@ -39,7 +38,7 @@ def dataset_checks(scope: Scope) -> list[dg.AssetChecksDefinition]:
         check("training_set", "one_length", "The index and the tensors have the same rows.", _lengths),
         check("training_set", "share_rejected", REJECTED, _rejected_in_version),
     ]
-    for asset in (*scope.dataset.text_assets, *scope.dataset.media_assets):
+    for asset in scope.dataset.assets:
         checks += [
             check(asset, "data_dim", DATA_DIM, partial(contract.data_dim_faults, assets=[asset])),
             check(
@@ -90,12 +89,8 @@ def _rejected_in_index(build: Build) -> list[str]:
 
 
 def _rejected_in_version(build: Build) -> list[str]:
-    share, limit = build.folder.find("current").manifest["rejected_share"], build.dataset.max_rejected
-    return (
-        [f"{share:.1%} of the rows are rejected, and max_rejected allows {limit:.1%}."]
-        if share > limit
-        else []
-    )
+    share = build.folder.find("current").manifest["rejected_share"]
+    return contract.share_faults(share, build.dataset.max_rejected)
 
 
 def _duplicates(build: Build) -> list[str]:
@@ -118,7 +113,7 @@ def _lengths(build: Build) -> list[str]:
 
 
 def _values(find: Callable[[str, np.ndarray, pd.Series], list[str]], asset: str, build: Build) -> list[str]:
-    ids, faults = (build.rows if asset == TEXT else build.index.rows)["id"], []
+    ids, faults = build.table_of(asset)["id"], []
     for need in build.needs(asset):
         places = build.locate(need.feature, need.keys)
         faults += find(asset, places.records[places.found], ids.iloc[need.rows[places.found]])

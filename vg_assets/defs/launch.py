@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from vg_assets.defs.instance import claimed_run
-from vg_assets.defs.scope import GPU_POOL
+from vg_assets.defs.scope import GPU_POOL, job_name
 from vg_assets.errors import VgAssetsError
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ def run_split(
     definitions: dg.Definitions, instance: dg.DagsterInstance, name: str, split: str
 ) -> dict[str, Any]:
     """The split's summary. A failed step or check is a VgAssetsError with its message."""
-    job, run_id = definitions.resolve_job_def(f"build_{name}"), str(uuid.uuid4())
+    job, run_id = definitions.resolve_job_def(job_name(name)), str(uuid.uuid4())
     with claimed_run(instance, run_id):
         for other in instance.event_log_storage.get_concurrency_info(GPU_POOL).active_run_ids:
             log.info("The run %s is using the GPUs. This one takes its turn after it.", other[:8])

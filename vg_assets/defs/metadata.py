@@ -148,7 +148,7 @@ def training_set_metadata(build: Build, outcome: Outcome) -> dict[str, Any]:
         "rejected by reason": manifest["rejected_by_reason"],
         "computed": {asset: build.computed[asset] for asset in build.assets},
         "reused": {asset: build.reused.get(asset, 0) for asset in build.assets},
-        "bytes": sum(facts["bytes"] for facts in manifest["files"].values()),
+        "bytes": version.size_bytes,
         "data_dim": manifest["data_dim"],
         "settings": manifest["settings"],
         "weights": {entry["asset"]: short_hashes(entry["weights"]) for entry in manifest["features"]},

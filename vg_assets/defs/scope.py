@@ -19,6 +19,10 @@ GPU_POOL = "vg_assets_gpu"
 Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
 
 
+def job_name(dataset: str) -> str:
+    return f"build_{dataset}"
+
+
 class _ToRunLog(logging.Handler):
     def __init__(self, context: Context) -> None:
         super().__init__(logging.INFO)
@@ -49,10 +53,6 @@ class Scope:
     @property
     def splits(self) -> list[str]:
         return list(self.partitions.get_partition_keys())
-
-    @property
-    def job_name(self) -> str:
-        return f"build_{self.name}"
 
     def key(self, asset: str) -> dg.AssetKey:
         return dg.AssetKey([self.name, asset])

@@ -14,7 +14,7 @@ from vg_assets.encoders.audio_vae import AudioVae16k, AudioVae44k
 from vg_assets.encoders.networks.audio_vae import empty_autoencoder
 from vg_assets.encoders.networks.clip import TextTower, VisionTower
 from vg_assets.encoders.networks.synchformer import SynchformerNetwork
-from vg_assets.encoders.weights import ARCHITECTURE_SUFFIX
+from vg_assets.encoders.weights import architecture_file
 
 _THIN_VAE = {"hidden_channels": 16, "layers_per_block": 1}
 _DEMO_SIZES = {
@@ -55,7 +55,7 @@ def write_models(folder: Path, *, tiny: bool, seed: int = 0) -> dict[str, Path]:
         sizes = (_TINY_SIZES if tiny else _DEMO_SIZES)[model]
         shapes = checkpoint_shapes(model, sizes)
         torch.save({key: _seeded(key, shape, seed) for key, shape in shapes.items()}, path)
-        path.with_name(path.name + ARCHITECTURE_SUFFIX).write_text(json.dumps(sizes, indent=2) + "\n")
+        architecture_file(path).write_text(json.dumps(sizes, indent=2) + "\n")
     return paths
 
 

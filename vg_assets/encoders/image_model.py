@@ -1,11 +1,11 @@
 """Any transformers image model (CLIP, SigLIP, DINOv2, ViT, ResNet...) as the frame encoder."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from vg_assets.encoders.frame_encoder import FrameEncoder
+from vg_assets.encoders.model_config import read_json
 from vg_assets.encoders.spec import Runtime
 from vg_assets.encoders.weights import Checkpoint
 from vg_assets.errors import VgAssetsError
@@ -44,7 +44,7 @@ class ImageModel(FrameEncoder):
 
     def width(self) -> int:
         # A config leaves out what equals its class's default. `load` checks this against the model.
-        config = _read_json(self.weights.path / "config.json")
+        config = read_json(self.weights.path / "config.json")
         has_projection = any(name.endswith("WithProjection") for name in config.get("architectures") or ())
         if has_projection or config.get("model_type") == "clip":
             return config.get("projection_dim", 512)
@@ -60,12 +60,12 @@ class ImageModel(FrameEncoder):
 
 def read_preprocessing(folder: Path) -> Preprocessing:
     path = folder / "preprocessor_config.json"
-    config = _read_json(path)
+    config = read_json(path)
     normalize = config.get("do_normalize", True)
     processor = (
         config.get("image_processor_type")
         or config.get("feature_extractor_type")
-        or _read_json(folder / "config.json").get("model_type", "")
+        or read_json(folder / "config.json").get("model_type", "")
     )
     try:
         resize, crop = _geometry(config, processor.lower())
@@ -110,10 +110,3 @@ def _geometry(config: dict[str, Any], processor: str) -> tuple[Resize, tuple[int
 
 def _height_and_width(size: int | dict[str, int]) -> tuple[int, int]:
     return (size, size) if isinstance(size, int) else (size["height"], size["width"])
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise VgAssetsError(f"Cannot read {path}: {error}. Download the model again.") from error

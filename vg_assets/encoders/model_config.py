@@ -1,4 +1,4 @@
-"""Reads the `config.json` of a diffusers or transformers model, without importing either."""
+"""Reads the JSON files beside a model's weights, without importing its library."""
 
 import json
 from pathlib import Path
@@ -9,15 +9,21 @@ from vg_assets.errors import VgAssetsError
 _ADVICE = "Check its entry under `models:`."
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        found = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        cause = error if isinstance(error, OSError) else f"it is not JSON ({error})"
+        raise VgAssetsError(f"Cannot read {path}: {cause}. {_ADVICE}") from error
+    if not isinstance(found, dict):
+        raise VgAssetsError(f"{path} must hold one object. {_ADVICE}")
+    return found
+
+
 def read_config(folder: Path, key: str, *expected: str) -> dict[str, Any]:
     """The folder's config, whose `key` must name one of the `expected` kinds of model."""
-    path = folder / "config.json"
-    try:
-        config = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise VgAssetsError(f"Cannot read {path}: {error}. {_ADVICE}") from error
-    found = config.get(key) if isinstance(config, dict) else None
-    if found not in expected:
+    config = read_json(path := folder / "config.json")
+    if (found := config.get(key)) not in expected:
         raise VgAssetsError(f"{path} has {key} {found!r}, and this recipe needs {expected[0]!r}. {_ADVICE}")
     return config
 

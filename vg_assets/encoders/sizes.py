@@ -2,21 +2,16 @@
 
 import math
 from fractions import Fraction
-from typing import Any
 
-from vg_assets.encoders.weights import ARCHITECTURE_SUFFIX, Weights
+from vg_assets.encoders.model_config import read_json
+from vg_assets.encoders.weights import Weights, architecture_file
 from vg_assets.errors import VgAssetsError
 
 
 def read_sizes(published: dict[str, int], weights: Weights) -> dict[str, int]:
     """The published model's sizes, with those that the checkpoint's sidecar overrides."""
-    sidecar = f"{weights.path}{ARCHITECTURE_SUFFIX}"
-    try:
-        given: Any = weights.architecture() if weights.files else {}
-    except ValueError as error:
-        raise VgAssetsError(f"{sidecar} is not JSON: {error}") from error
-    if not isinstance(given, dict):
-        raise VgAssetsError(f"{sidecar} must hold one object, with any of: {', '.join(published)}.")
+    sidecar = architecture_file(weights.path)
+    given = read_json(sidecar) if sidecar in weights.files else {}
     for name, size in given.items():
         if name not in published:
             raise VgAssetsError(f"{sidecar} has the size {name!r}. The choices are: {', '.join(published)}.")

@@ -68,12 +68,6 @@ class VideoVae(EncoderSpec):
 
     def _dims(self, frames_name: str, frames: int) -> dict[str, int]:
         height, width, step = self.frames.resize.height, self.frames.resize.width, self.pixels_a_latent()
-        if self.frame_count < 1 or self.frame_count % FRAMES_A_LATENT != 1:
-            below = (max(latent_frames(self.frame_count), 1) - 1) * FRAMES_A_LATENT + 1
-            raise VgAssetsError(
-                f"The video VAE takes 4k + 1 frames, not {self.frame_count}: "
-                f"try {below} or {below + FRAMES_A_LATENT}."
-            )
         if min(height, width) < 1 or height % step or width % step:
             raise VgAssetsError(
                 f"The video VAE takes a height and width in multiples of {step}, not {height} x {width}."

@@ -4,11 +4,8 @@ import json
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 from vg_assets.errors import VgAssetsError
-
-ARCHITECTURE_SUFFIX = ".arch.json"
 
 
 @dataclass(frozen=True)
@@ -33,17 +30,17 @@ class Weights:
     path: Path
     files: tuple[Path, ...]
 
-    def architecture(self) -> dict[str, Any]:
-        """Sizes that differ from the published model's, from `FILE.arch.json` beside a one-file checkpoint."""
-        sidecar = self.path.with_name(self.path.name + ARCHITECTURE_SUFFIX)
-        return json.loads(sidecar.read_bytes()) if sidecar in self.files else {}
-
 
 NO_WEIGHTS = Weights("", Path(), ())
 
 
 class NotDownloaded(VgAssetsError):
     """A hub checkpoint is not in the local cache, and the caller asked for no download."""
+
+
+def architecture_file(checkpoint: Path) -> Path:
+    """Where a one-file checkpoint gives the sizes in which it differs from the published model."""
+    return Path(f"{checkpoint}.arch.json")
 
 
 def find_weights(source: str | Path, checkpoint: Checkpoint, *, download: bool = True) -> Weights:
@@ -94,7 +91,7 @@ def _in_path(source: str, path: Path, checkpoint: Checkpoint) -> Weights:
         raise VgAssetsError(f"The checkpoint {path} does not exist. Correct its path under `models:`.")
     one_file = len(checkpoint.needs) == 1 and "*" not in checkpoint.needs[0] and not checkpoint.extras
     if one_file and path.is_file():
-        sidecar = path.with_name(path.name + ARCHITECTURE_SUFFIX)
+        sidecar = architecture_file(path)
         return Weights(source, path, (path, sidecar) if sidecar.exists() else (path,))
     missing = [pattern for pattern in checkpoint.needs if not any(path.glob(pattern))]
     for index in (file for pattern in checkpoint.extras for file in path.glob(pattern)):

@@ -71,9 +71,10 @@ def local_devices(compute: Compute) -> list[str]:
             "This machine has a GPU that PyTorch cannot use; check the driver against PyTorch's CUDA version. "
             "To build on the CPU all the same, set `compute: {devices: [cpu]}`."
         )
-    wanted = [
-        each for name in compute.devices or () for each in ((visible or [name]) if name == "cuda" else [name])
-    ]
+    named = (
+        None if compute.ray else compute.devices
+    )  # those are the cluster's, and this machine may have none
+    wanted = [each for name in named or () for each in ((visible or [name]) if name == "cuda" else [name])]
     if absent := [name for name in wanted if name not in (*visible, "cpu")]:
         raise VgAssetsError(
             f"compute.devices names {absent[0]}, but the visible GPUs are: {visible or 'none'}."

@@ -14,6 +14,7 @@ import torch
 from vg_assets.encoders.spec import EncoderSpec, Precision, Runtime
 from vg_assets.encoders.weights import find_weights
 from vg_assets.errors import VgAssetsError
+from vg_assets.extract.child import ordinary_memory
 from vg_assets.extract.tasks import Feature, Seat, Seconds
 from vg_assets.store.blocks import Rows
 
@@ -62,7 +63,7 @@ class Device:
     def allocate(self, size: int) -> np.ndarray:
         """Memory for decoded frames: pinned on a GPU, so that the upload overlaps the encoders."""
         if not self.is_gpu:
-            return np.empty(size, np.uint8)
+            return ordinary_memory(size)
         with torch.cuda.device(self._seat.device):
             return torch.empty(size, dtype=torch.uint8, pin_memory=True).numpy()
 

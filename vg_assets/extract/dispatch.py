@@ -5,8 +5,8 @@ import logging
 import queue
 import time
 from collections import Counter
-from collections.abc import Generator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from itertools import count
 from typing import Any
 
@@ -19,8 +19,6 @@ from vg_assets.extract.progress import duration_text
 from vg_assets.extract.tasks import Feature, Receipt, Task
 from vg_assets.store.store import Store
 
-__all__ = ["Backlog", "dispatch", "open_crew"]
-
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 1.0
@@ -29,6 +27,24 @@ GIVE_UP_AFTER_DEATHS = 8
 """In a row, with no task finished. One bad clip accounts for at most four."""
 REMIND_SECONDS = 60.0
 LONGEST_WAIT_SECONDS = 3600.0
+
+
+@contextmanager
+def working(
+    worker: Any,
+    backlog: Backlog,
+    compute: Compute,
+    store: Store,
+    features: tuple[Feature, ...] = (),
+    *,
+    most_workers: int,
+) -> Iterator[Iterator[tuple[Task, Receipt]]]:
+    """Each task with its receipt, from the workers that `compute` calls for. They stop when the block ends."""
+    with (
+        open_crew(worker, compute, store, features) as crew,
+        closing(dispatch(backlog, crew, most_workers=most_workers)) as done,
+    ):
+        yield done
 
 
 def open_crew(

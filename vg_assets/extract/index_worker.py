@@ -7,7 +7,7 @@ from typing import Any
 from vg_assets.errors import Rejection
 from vg_assets.extract.readers import ReaderPool
 from vg_assets.extract.tasks import IndexJob, Receipt, Seat, Task
-from vg_assets.sources.files import is_settled
+from vg_assets.sources.local import is_settled
 from vg_assets.store.store import Store
 
 

@@ -23,13 +23,13 @@ def package_version() -> str:
 def source_fault(location: str, stamp: str) -> str:
     """Why this machine does not see a media file as the split has it, or "" if it does."""
     from vg_assets.errors import VgAssetsError
-    from vg_assets.sources import files
+    from vg_assets.sources import files, locations
 
     try:
         same = files.stamp(location) == stamp
     except VgAssetsError as error:
         return f"cannot see the media: {str(error).rstrip('.')}"
-    return "" if same else f"sees another size or time for {files.redact(location)} than the driver does"
+    return "" if same else f"sees another size or time for {locations.redact(location)} than the driver does"
 
 
 def _feature_fault(feature: Any) -> str:

@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Generator, Iterator
-from contextlib import closing
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from vg_assets.errors import VgAssetsError
-from vg_assets.extract.dispatch import Backlog, dispatch, open_crew
+from vg_assets.extract.backlog import Backlog
+from vg_assets.extract.dispatch import working
 from vg_assets.extract.encode_worker import EncodeWorker
 from vg_assets.extract.tasks import Feature, Finding, Receipt, Task, TextJob
 from vg_assets.pipeline.build import Build, caption_keys
@@ -123,10 +123,7 @@ def run_audit(
         backlog.add(task)
     names = {task.features[0].fingerprint: names for task, names in tasks}
     features = tuple(task.features[0] for task, _ in tasks)
-    with (
-        open_crew(EncodeWorker, build.compute, build.store, features) as crew,
-        closing(dispatch(backlog, crew, most_workers=1)) as done,
-    ):
+    with working(EncodeWorker, backlog, build.compute, build.store, features, most_workers=1) as done:
         for task, receipt in done:
             yield task, receipt, names[task.features[0].fingerprint]
 

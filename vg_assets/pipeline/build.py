@@ -74,7 +74,7 @@ class Build:
 
     @property
     def assets(self) -> tuple[str, ...]:
-        return self.dataset.text_assets + self.dataset.media_assets
+        return self.dataset.assets
 
     @property
     def asset_groups(self) -> list[tuple[str, ...]]:
@@ -111,10 +111,13 @@ class Build:
     def forget_features(self) -> None:
         self._features.clear()
 
+    def table_of(self, asset: str) -> pd.DataFrame:
+        """Text follows the captions, and so needs no clip index. Every other feature follows that index."""
+        return self.rows if asset == TEXT else self.index.rows
+
     def needs(self, asset: str, table: pd.DataFrame | None = None) -> list[Need]:
-        """What the good rows of `table` need. By default text follows the captions, and the rest the index."""
-        if table is None:
-            table = self.rows if asset == TEXT else self.index.rows
+        """What the good rows of `table` need; by default, of the asset's own table."""
+        table = self.table_of(asset) if table is None else table
         good = (table["reason"] == "").to_numpy()
         if asset == TEXT:
             return [Need(self.feature(asset), "", np.flatnonzero(good), caption_keys(table["caption"][good]))]

@@ -63,10 +63,13 @@ def rejected_share(table: pd.DataFrame) -> float:
     return counted["input_row"][counted["reason"] != ""].nunique() / max(1, counted["input_row"].nunique())
 
 
+def share_faults(share: float, limit: float, causes: str = "") -> list[str]:
+    fault = f"{share:.1%} of the rows are rejected, and max_rejected allows {limit:.1%}"
+    return [f"{fault}: {causes}." if causes else f"{fault}."] if share > limit else []
+
+
 def rejected_faults(table: pd.DataFrame, limit: float) -> list[str]:
     rejected = table[table["reason"] != ""]
-    if len(rejected) < len(table) and (share := rejected_share(table)) <= limit:
-        return []
     examples = rejected.drop_duplicates("reason").set_index("reason")
     causes = "; ".join(
         f"{count:,} {reason} (such as {examples['id'][reason]}: {examples['detail'][reason]})"
@@ -74,7 +77,7 @@ def rejected_faults(table: pd.DataFrame, limit: float) -> list[str]:
     )
     if len(rejected) == len(table):
         return [f"No row is left: {causes}."]
-    return [f"{share:.1%} of the rows are rejected, and max_rejected allows {limit:.1%}: {causes}."]
+    return share_faults(rejected_share(table), limit, causes)
 
 
 def length_faults(version: Version) -> list[str]:

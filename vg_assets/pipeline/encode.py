@@ -4,13 +4,13 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vg_assets.extract.dispatch import Backlog, dispatch, open_crew
+from vg_assets.extract.backlog import Backlog
+from vg_assets.extract.dispatch import working
 from vg_assets.extract.encode_worker import EncodeWorker
 from vg_assets.extract.progress import Progress
 from vg_assets.extract.tasks import Feature, Receipt, Seconds, Task, TextJob
@@ -104,12 +104,8 @@ def _encode(build: Build, gaps: list[Gap]) -> None:
     spent = Seconds()
     rows: Counter[str] = Counter()
     started = time.monotonic()
-    with (
-        open_crew(EncodeWorker, build.compute, build.store, features) as crew,
-        closing(
-            dispatch(backlog, crew, most_workers=1 + total // TEXTS_A_WORKER if is_text else total)
-        ) as done,
-    ):
+    most = 1 + total // TEXTS_A_WORKER if is_text else total
+    with working(EncodeWorker, backlog, build.compute, build.store, features, most_workers=most) as done:
         for task, receipt in done:
             for note in receipt.notes:
                 log.warning("%s", note)

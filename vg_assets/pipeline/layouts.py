@@ -18,8 +18,7 @@ from vg_assets.pipeline.rows import EXTRA
 from vg_assets.recipes.dataset import TEXT, Dataset
 from vg_assets.store.blocks import Block, checksums
 from vg_assets.store.places import DamagedRows, Places
-
-MEMMAP = "memmap"
+from vg_assets.store.version import MEMMAP
 
 
 @dataclass(frozen=True)
@@ -113,12 +112,10 @@ def require_extras(dataset: Dataset) -> None:
         raise VgAssetsError(f"{dataset.recipe} needs the `datasets` package: install the `opensora` extra.")
 
 
-def write_extras(
-    build: Build, version: Path, kept: pd.DataFrame, index: pd.DataFrame, text: Block | None
-) -> None:
+def write_extras(build: Build, version: Path, kept: pd.DataFrame, index: pd.DataFrame, text: Block) -> None:
     if build.dataset.layout == "rows":
         _write_empty_string(build, version)
-    elif build.dataset.layout == "parts" and text:
+    elif build.dataset.layout == "parts":
         _write_parts(
             version, kept, index["text_row"].to_numpy(), text, build.dataset.recipe_settings()["parts"]
         )

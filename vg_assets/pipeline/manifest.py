@@ -12,7 +12,7 @@ from vg_assets.captions.options import CaptionOptions
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.contract import data_dim, rejected_share
 from vg_assets.pipeline.layouts import Placement
-from vg_assets.sources.files import is_remote, redact
+from vg_assets.sources.locations import is_remote, redact
 from vg_assets.store.disk import file_sha256
 from vg_assets.store.keys import plain
 from vg_assets.store.version import FORMAT
@@ -51,7 +51,7 @@ def describe_version(
             "rejected_by_reason": {reason: int(count) for reason, count in rejected.value_counts().items()},
             "sources": {
                 "media": redact(dataset.media),
-                "captions": redact(dataset.captions or dataset.splits[build.split]),
+                "captions": redact(dataset.captions_of(build.split)),
                 **options,
             },
             "settings": dataset.recipe_settings(),

@@ -47,7 +47,7 @@ def find_gaps(build: Build, assets: tuple[str, ...]) -> list[Gap]:
         need for asset in (assets if is_text else build.dataset.media_assets) for need in build.needs(asset)
     ]
     located = [(need, build.locate(need.feature, need.keys)) for need in needs]
-    ruled_out = np.zeros(len(build.rows if is_text else build.index.rows), bool)
+    ruled_out = np.zeros(len(build.table_of(assets[0])), bool)
     for need, places in located:
         failed = failures(need, places)
         ruled_out[failed.index[~failed["reason"].isin(PASSING_REASONS)]] = True

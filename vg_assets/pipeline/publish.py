@@ -3,40 +3,38 @@
 import json
 import logging
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from vg_assets.errors import PASSING_REASONS, VgAssetsError
+from vg_assets.errors import VgAssetsError
+from vg_assets.extract.tasks import Feature
 from vg_assets.pipeline import contract
 from vg_assets.pipeline.audit import RoundingFault, add_result, audit_tasks, fall_back, judge, run_audit
 from vg_assets.pipeline.build import Build
+from vg_assets.pipeline.draft import Draft, draft, kept_version, require
 from vg_assets.pipeline.encode import encode_missing
 from vg_assets.pipeline.index import SHOWN_FIELDS
 from vg_assets.pipeline.layouts import (
     Placement,
-    lay_out,
-    name_faults,
     require_extras,
     write_extras,
     write_tensordict_meta,
 )
 from vg_assets.pipeline.manifest import describe_version
-from vg_assets.pipeline.plan import expected_bytes, failures
+from vg_assets.pipeline.plan import expected_bytes
 from vg_assets.pipeline.rows import sources_digest
-from vg_assets.pipeline.tables import INDEX, REJECTED, ROWS, PublishedRows, tsv_bytes
+from vg_assets.pipeline.tables import PublishedRows, tsv_bytes
 from vg_assets.recipes.dataset import TEXT
-from vg_assets.store.disk import file_sha256, write_json
-from vg_assets.store.features import is_revoked
-from vg_assets.store.keys import digest
+from vg_assets.store.disk import write_json
 from vg_assets.store.places import DamagedRows, Places
 from vg_assets.store.store import size_text
 from vg_assets.store.upkeep import tidy
-from vg_assets.store.version import MANIFEST, Version
+from vg_assets.store.version import INDEX, MANIFEST, REJECTED, ROWS, Version
 
 log = logging.getLogger(__name__)
 
@@ -86,86 +84,6 @@ def _with_mending(build: Build) -> Version:
     raise VgAssetsError(f"Rows of {build} are damaged again each time they are written. Check the disk.")
 
 
-def final_rows(build: Build) -> pd.DataFrame:
-    """The index, with the reasons of the rows that failed later. Rows that were never computed are an error."""
-    table = build.index.rows.copy()
-    failed, lacking = [], {}
-    for need in (need for asset in build.assets for need in build.needs(asset, table)):
-        places = build.locate(need.feature, need.keys)
-        failed.append(failures(need, places))
-        lacking[need.feature.asset, need.bucket] = need.rows[~places.found]
-    if failed:
-        causes = pd.concat(failed).sort_values("reason", key=lambda r: r.isin(PASSING_REASONS), kind="stable")
-        causes = causes[~causes.index.duplicated()]
-        table.loc[causes.index, ["reason", "detail"]] = causes
-    for (asset, _), rows in lacking.items():
-        if len(ids := table["id"].iloc[rows][table["reason"].iloc[rows] == ""]):
-            raise VgAssetsError(
-                f"{build} has no up-to-date {asset} for {contract.listed(ids)}. Materialize {asset} first."
-            )
-    return table
-
-
-@dataclass(frozen=True)
-class Draft:
-    """What a version would hold. Two drafts with one `digest` give the same set."""
-
-    table: pd.DataFrame
-    kept: pd.DataFrame
-    index: pd.DataFrame
-    index_bytes: bytes
-    placements: list[Placement]
-    digest: str
-
-
-def draft(build: Build) -> Draft:
-    table = final_rows(build)
-    _require(build, contract.rejected_faults(table, build.dataset.max_rejected))
-    _require(build, name_faults(build) + contract.data_dim_faults(build, build.assets))
-    kept = table[table["reason"] == ""].reset_index(drop=True)
-    index, placements = lay_out(build, kept)
-    index_bytes = tsv_bytes(index)
-    parts = [
-        index_bytes,
-        tsv_bytes(table.loc[table["reason"] != "", ["id", "reason"]]),
-        build.dataset.recipe_settings(),
-        *(part for each in placements for part in (each.feature.fingerprint, each.folder, each.keys)),
-    ]
-    if build.dataset.layout == "parts":  # no media feature stands for the videos
-        parts.append(tsv_bytes(kept[["file", "clip_key"]]))
-    return Draft(table, kept, index, index_bytes, placements, digest(*parts))
-
-
-def kept_version(build: Build, wanted: Draft) -> Version | None:
-    """A version that is the draft already, and unharmed."""
-    current = build.folder.current()
-    for version in [*filter(None, [current]), *reversed(build.folder.versions())]:
-        if version.manifest["digest"] == wanted.digest and not version.damage() and not altered(version):
-            revoked = (
-                is_revoked(each.block_in(version.path).records(), each.feature.stored.revoked()).any()
-                for each in wanted.placements
-            )
-            if not any(revoked):
-                return version
-    return None
-
-
-def altered(version: Version, *, everything: bool = False) -> list[str]:
-    """The files, other than tensors, that no longer match their hashes. Large data is read only on request."""
-    return [
-        name
-        for name, facts in version.manifest["files"].items()
-        if "sha256" in facts
-        and (everything or not name.endswith(".arrow"))
-        and file_sha256(version.path / name) != facts["sha256"]
-    ]
-
-
-def _require(build: Build, faults: list[str]) -> None:
-    if faults:
-        raise VgAssetsError(f"{build} cannot be published. {' '.join(faults)}")
-
-
 def _find_or_make(build: Build) -> Version:
     wanted = draft(build)
     if version := kept_version(build, wanted):
@@ -173,7 +91,7 @@ def _find_or_make(build: Build) -> Version:
     located = [build.locate(each.feature, each.keys) for each in wanted.placements]
     needed = 0
     for each, places in zip(wanted.placements, located, strict=True):
-        _require(build, _value_faults(wanted, each, places))
+        require(build, _value_faults(wanted, each, places))
         needed += 0 if places.linkable_block() else expected_bytes(each.feature, len(places))
     build.store.require_space(needed, f"Publishing {build}")
     log.info("%s training_set: writing %s rows, %s", build, f"{len(wanted.kept):,}", size_text(needed))
@@ -184,7 +102,7 @@ def _find_or_make(build: Build) -> Version:
         staged = Version(
             folder, describe_version(build, folder, wanted.digest, wanted.table, wanted.placements)
         )
-        _require(build, contract.length_faults(staged))
+        require(build, contract.length_faults(staged))
         staged.manifest["audit"] = _audit(build, staged, located)
         (folder / MANIFEST).write_text(json.dumps(staged.manifest, indent=2) + "\n")
         return build.folder.add(staged)
@@ -209,14 +127,21 @@ def _write(build: Build, folder: Path, wanted: Draft, located: list[Places]) -> 
     rejected = wanted.table.loc[wanted.table["reason"] != "", ["id", "reason", "detail"]]
     (folder / REJECTED).write_bytes(tsv_bytes(rejected))
     wanted.kept[ROW_FACTS].to_parquet(folder / ROWS, index=False)
-    text = next((each.block_in(folder) for each in wanted.placements if each.feature.asset == TEXT), None)
-    try:
-        for each, places in zip(wanted.placements, located, strict=True):
-            feature = each.feature
+    text = None
+    for each, places in zip(wanted.placements, located, strict=True):
+        with _withdrawing(each.feature):
             places.copy_to(each.block_in(folder))
-        write_tensordict_meta(folder, wanted.placements)
-        feature = build.feature(TEXT) if text else feature
-        write_extras(build, folder, wanted.kept, wanted.index, text)
+        text = each if each.feature.asset == TEXT else text
+    write_tensordict_meta(folder, wanted.placements)
+    if text:
+        with _withdrawing(text.feature):
+            write_extras(build, folder, wanted.kept, wanted.index, text.block_in(folder))
+
+
+@contextmanager
+def _withdrawing(feature: Feature) -> Iterator[None]:
+    try:
+        yield
     except DamagedRows as damaged:
         feature.stored.revoke(damaged.records)
         count = len(np.unique(damaged.records["key"]))

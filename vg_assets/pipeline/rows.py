@@ -6,7 +6,7 @@ from vg_assets.captions.match import match_media
 from vg_assets.captions.read import captions_stamp, read_captions
 from vg_assets.errors import Reason, VgAssetsError
 from vg_assets.recipes.dataset import SPLIT_NAME, Dataset
-from vg_assets.sources.files import is_remote, redact
+from vg_assets.sources.locations import redact
 from vg_assets.store.disk import read_json, write_json
 from vg_assets.store.keys import digest
 from vg_assets.store.store import Store
@@ -18,7 +18,7 @@ EXTRA = "extra."
 
 def _read(dataset: Dataset, location: str, store: Store) -> pd.DataFrame:
     rows = read_captions(location, dataset, store.downloads)
-    return rows.assign(split=rows["split"].str.strip().str.lower())
+    return rows.assign(split=rows["split"].str.lower())
 
 
 def _named_splits(rows: pd.DataFrame) -> list[str]:
@@ -53,7 +53,7 @@ def read_rows(dataset: Dataset, split: str, store: Store) -> pd.DataFrame:
 
     `location` may hold a credential; `path` is the same without it.
     """
-    location = dataset.captions or dataset.splits[split]
+    location = dataset.captions_of(split)
     rows = _read(dataset, location, store)
     named = _named_splits(rows)
     if named and (dataset.captions or len(named) > 1):
@@ -71,11 +71,7 @@ def read_rows(dataset: Dataset, split: str, store: Store) -> pd.DataFrame:
         rows = rows[(rows["split"] == split.lower()) | strays].reset_index(drop=True)
     rows = match_media(rows, dataset.media, dataset.media_kind, dataset)
     rows = rows.drop(columns=[name for name in rows if name.startswith("_") or name == "split"])
-    remote = (
-        is_remote(dataset.media)
-        or is_remote(dataset.path_prefix)
-        or rows["location"].str.contains("://").any()
-    )
+    remote = rows["location"].str.contains("://", regex=False).any()
     return rows.assign(path=rows["location"].map(redact) if remote else rows["location"])
 
 

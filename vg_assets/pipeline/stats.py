@@ -9,14 +9,19 @@ from vg_assets.store.blocks import CHUNK_BYTES, Block
 from vg_assets.store.disk import read_json, write_json
 from vg_assets.store.features import published_block
 from vg_assets.store.keys import digest
-from vg_assets.store.splits import SplitFolder
+from vg_assets.store.splits import LATENT_STATS, SplitFolder
 from vg_assets.store.version import Version
 from vg_assets.training.integrator import Integrator
 from vg_assets.training.moments import channel_moments
 
-FILE = "latent_stats.json"
 LATENT_ASSETS = ("audio_latents", "video_latents")
 FURTHEST_ROWS = 10
+
+
+def latent_entries(version: Version) -> list[dict[str, Any]]:
+    """Of the manifest's `features`, those that hold a posterior's mean."""
+    entries = version.manifest["features"]
+    return [entry for entry in entries if entry["asset"] in LATENT_ASSETS and "mean" in entry["tensors"]]
 
 
 def latent_stats(folder: SplitFolder, version: Version) -> dict[str, Any]:
@@ -26,15 +31,14 @@ def latent_stats(folder: SplitFolder, version: Version) -> dict[str, Any]:
     and space, in 25 bins along the clip. `furthest` lists the rows whose channel means lie furthest from the
     rest, as bucket, row of the block, and distance in standard deviations.
     """
-    file = folder.reports(version) / FILE
+    file = folder.reports(version) / LATENT_STATS
     if stats := read_json(file):
         return stats
-    entries = [entry for entry in version.manifest["features"] if entry["asset"] in LATENT_ASSETS]
-    blocks = {entry["bucket"]: published_block(version, entry) for entry in entries}
-    if not all("mean" in block.tensors for block in blocks.values()):
-        raise VgAssetsError(f"The encoder of {entries[0]['asset']} must give a tensor named `mean`.")
+    blocks = {entry["bucket"]: published_block(version, entry) for entry in latent_entries(version)}
+    if not blocks:
+        raise VgAssetsError(f"The encoder of {' or '.join(LATENT_ASSETS)} must give a tensor named `mean`.")
     latents = digest(list(blocks), *(block.records() for block in blocks.values()))
-    earlier = (read_json(other) for other in folder.path.glob(f"reports/*/{FILE}"))
+    earlier = (read_json(other) for other in folder.path.glob(f"reports/*/{LATENT_STATS}"))
     stats = next((each for each in earlier if each and each["latents"] == latents), None)
     write_json(file, stats := stats or {"latents": latents, **_measure(blocks)})
     return stats

@@ -7,10 +7,10 @@ import numpy as np
 from vg_assets.encoders.weights import NotDownloaded
 from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline.build import Build
+from vg_assets.pipeline.draft import draft, kept_version
 from vg_assets.pipeline.encode import rate_key
 from vg_assets.pipeline.features import changes
 from vg_assets.pipeline.plan import Gap, expected_bytes, find_gaps
-from vg_assets.pipeline.publish import draft, kept_version
 from vg_assets.pipeline.tables import PublishedRows
 from vg_assets.recipes.dataset import TEXT
 
@@ -93,7 +93,7 @@ def _why(build: Build, gap: Gap) -> list[str]:
     published, is_text = PublishedRows(current), feature.asset == TEXT
     if published.is_damaged:
         return ["the current version is damaged"]
-    ids = (build.rows if is_text else build.index.rows)["id"].iloc[gap.rows]
+    ids = build.table_of(feature.asset)["id"].iloc[gap.rows]
     damaged = np.isin(gap.keys, published.keys(entry)) | (gap.rows < 0)
     changed = ~damaged & ids.isin(published.index["id"]).to_numpy()
     retried = ~damaged & ~changed & ids.isin(published.rejected["id"]).to_numpy()

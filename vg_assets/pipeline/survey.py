@@ -21,8 +21,8 @@ from vg_assets.pipeline.contract import rejected_share
 from vg_assets.pipeline.index import index_clips
 from vg_assets.pipeline.rows import ONLY_SPLIT, read_rows, split_names
 from vg_assets.recipes.dataset import Dataset
-from vg_assets.sources.files import Folder, redact
-from vg_assets.sources.locations import base_name
+from vg_assets.sources.files import Folder
+from vg_assets.sources.locations import base_name, redact
 from vg_assets.sources.suffixes import SOUND, split_media_suffix
 from vg_assets.store.store import Store
 
@@ -58,11 +58,8 @@ def survey(
             del settings["captions"]
             settings["splits"] = _name_splits(captions)
         parsed = dataset()
-        findings = [
-            describe(each, parsed)
-            for each in dict.fromkeys([parsed.captions] if parsed.captions else parsed.splits.values())
-        ]
         tables = {split: read_rows(parsed, split, store) for split in split_names(parsed, store)}
+        findings = [describe(each, parsed) for each in dict.fromkeys(map(parsed.captions_of, tables))]
         for split, rows in tables.items():
             findings.append(f"{split}: {_matches(rows)}")
         samples = [_sample(rows) for rows in tables.values()]

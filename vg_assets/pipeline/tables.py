@@ -10,9 +10,7 @@ import pandas as pd
 from vg_assets.pipeline.build import caption_keys
 from vg_assets.recipes.dataset import TEXT
 from vg_assets.store.keys import KEY
-from vg_assets.store.version import Version
-
-INDEX, REJECTED, ROWS = "index.tsv", "rejected.tsv", "rows.parquet"
+from vg_assets.store.version import INDEX, REJECTED, ROWS, Version
 
 
 def tsv_bytes(table: pd.DataFrame) -> bytes:

@@ -18,8 +18,8 @@ from vg_assets.pipeline.audit import (
     run_audit,
 )
 from vg_assets.pipeline.build import Build
+from vg_assets.pipeline.draft import altered
 from vg_assets.pipeline.features import changes
-from vg_assets.pipeline.publish import altered
 from vg_assets.pipeline.tables import PublishedRows
 from vg_assets.store.features import FeatureStore, published_block
 from vg_assets.store.version import Version

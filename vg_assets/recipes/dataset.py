@@ -14,7 +14,7 @@ from vg_assets.captions.options import CaptionOptions
 from vg_assets.encoders.spec import EncoderSpec
 from vg_assets.errors import VgAssetsError
 from vg_assets.media.requests import Probe
-from vg_assets.sources.files import is_remote
+from vg_assets.sources.locations import is_remote
 
 TEXT = "text_latents"
 OTHER_ASSETS = ("captions", "clip_index", "training_set", "latent_stats", "previews")
@@ -135,6 +135,13 @@ class Dataset(CaptionOptions):
     @property
     def text_assets(self) -> tuple[str, ...]:
         return (TEXT,) if TEXT in self.steps() else ()
+
+    @property
+    def assets(self) -> tuple[str, ...]:
+        return self.text_assets + self.media_assets
+
+    def captions_of(self, split: str) -> str:
+        return self.captions or self.splits[split]
 
     def model_sources(self) -> dict[str, str]:
         own = {f"encoders.{name}": entry.weights for name, entry in self.encoders.items()}

@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vg_assets.pipeline.stats import LATENT_ASSETS
+from vg_assets.pipeline.stats import latent_entries
 from vg_assets.pipeline.tables import PublishedRows
 from vg_assets.recipes.dataset import TEXT
+from vg_assets.review.files import row_file
 from vg_assets.store.features import published_block
 from vg_assets.store.keys import digest
-
-FILES = "{kind}/{number:06d}{suffix}"
-"""As `log_video` names them. A preview's number is its line of `captions.txt`, from 0."""
 
 
 @dataclass
@@ -33,7 +31,7 @@ class Preview:
     """Something is missing that the next build may be able to make."""
 
     def add_file(self, kind: str, suffix: str) -> str:
-        self.files.append(FILES.format(kind=kind, number=self.number, suffix=suffix))
+        self.files.append(row_file(kind, self.number, suffix))
         return self.files[-1]
 
     def file_of(self, kind: str) -> str | None:
@@ -73,9 +71,8 @@ def media_entries(published: PublishedRows, preview: Preview) -> list[dict[str, 
 def stored_latents(published: PublishedRows, preview: Preview) -> dict[str, np.ndarray]:
     """By asset, the posterior's mean that a trainer finds for the preview's line."""
     latents = {}
-    for entry in media_entries(published, preview):
-        if entry["asset"] in LATENT_ASSETS and "mean" in entry["tensors"]:
-            column = entry["row_column"]
-            row = int(published.index[column].iloc[preview.line]) if column else preview.line
+    for entry in latent_entries(published.version):
+        if entry["bucket"] == preview.bucket:
+            row = int(published.block_rows(entry)[preview.line])
             latents[entry["asset"]] = published_block(published.version, entry).read(row)["mean"][0]
     return latents

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vg_assets.pipeline.stats import LATENT_ASSETS, latent_stats
+from vg_assets.pipeline.stats import latent_entries, latent_stats
 from vg_assets.pipeline.tables import PublishedRows
 from vg_assets.recipes.dataset import TEXT
 from vg_assets.review.plots import bar_plot, line_plot
 from vg_assets.store.splits import SplitFolder
-from vg_assets.store.version import Version
 
 MOST_BARS = 7
 LENGTH_EDGES = (0, 1, 2, 4, 6, 8, 10, 15, 30, 60, 300)
@@ -53,20 +52,15 @@ def _commonest(values: pd.Series, label: str = "{}") -> dict[str, int]:
     return shown | ({f"{len(rest):,} more": int(rest.sum())} if len(rest) else {})
 
 
-def _latent_entries(version: Version) -> dict[str, dict[str, Any]]:
-    entries = version.manifest["features"]
-    return {e["bucket"]: e for e in entries if e["asset"] in LATENT_ASSETS and "mean" in e["tensors"]}
-
-
 def latent_figures(folder: SplitFolder, published: PublishedRows) -> dict[str, Any] | None:
     """Plots by channel beside the version before, and the rows furthest from the rest."""
     version = published.version
-    if not (entries := _latent_entries(version)):
+    if not (entries := {entry["bucket"]: entry for entry in latent_entries(version)}):
         return None
     stats = {version.name: (own := latent_stats(folder, version))}
     versions = folder.versions()
     earlier = versions[: [each.name for each in versions].index(version.name)]
-    last = next((each for each in reversed(earlier) if _latent_entries(each) and not each.damage()), None)
+    last = next((each for each in reversed(earlier) if latent_entries(each) and not each.damage()), None)
     drift = None
     if last and len((old := latent_stats(folder, last))["mean"]) == len(own["mean"]):
         stats[last.name] = old

@@ -11,6 +11,7 @@ from torch.nn.functional import interpolate
 
 from vg_assets.errors import VgAssetsError
 from vg_assets.media.write import write_video
+from vg_assets.review.files import GRID, LATENTS, row_file, write_captions
 from vg_assets.training.ranks import current_rank
 
 GRID_SIDE_PIXELS = 2048
@@ -51,7 +52,7 @@ def log_video(
     if latents is None and (only_log_video_latents or decode):
         raise VgAssetsError("`decode` and `only_log_video_latents` need `latents`.")
     if latents is not None and only_log_video_latents:
-        return [_write_captions(folder, captions), _write_latents(folder, latents)]
+        return [write_captions(folder, captions), _write_latents(folder, latents)]
 
     columns: dict[str, Any] = given
     if reconstructions is None and latents is not None and decode:
@@ -60,22 +61,15 @@ def log_video(
     if not clips or not len(captions):
         raise VgAssetsError("Nothing to show: give inputs, reconstructions, samples, or latents with decode.")
 
-    files = [_write_captions(folder, captions)]
+    files = [write_captions(folder, captions)]
     for name, column in clips.items():
         (folder / name).mkdir(exist_ok=True)
         for row, (frames, rate) in enumerate(zip(column, rates, strict=True)):
-            files.append(folder / name / f"{row:06d}.mp4")
+            files.append(folder / row_file(name, row, ".mp4"))
             write_video(files[-1], frames, rate)
-    files.append(folder / "grid.mp4")
+    files.append(folder / GRID)
     write_video(files[-1], _grid(list(clips.values()), rates), max(rates))
     return files
-
-
-def _write_captions(folder: Path, captions: Sequence[str]) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / "captions.txt"
-    path.write_text("".join(" ".join(caption.splitlines()) + "\n" for caption in captions), encoding="utf-8")
-    return path
 
 
 def _write_latents(folder: Path, latents: Batch) -> Path:
@@ -83,7 +77,7 @@ def _write_latents(folder: Path, latents: Batch) -> Path:
         # Saving a view would save the whole of what it views.
         return torch.as_tensor(latent).detach().to("cpu", copy=True)
 
-    path = folder / "latent.pt"
+    path = folder / LATENTS
     torch.save([alone(row) for row in latents] if isinstance(latents, Sequence) else alone(latents), path)
     return path
 

@@ -10,17 +10,18 @@ from typing import Any
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.tables import PublishedRows
 from vg_assets.review.choice import Preview, choose_previews
+from vg_assets.review.files import GRID, LATENTS, write_captions
 from vg_assets.review.report import make_report
 from vg_assets.store.disk import commit_folder, read_json, replacing, write_json
 from vg_assets.store.keys import digest
+from vg_assets.store.splits import PREVIEWS, REPORT
 from vg_assets.store.version import Version
 
 log = logging.getLogger(__name__)
 
 CODE_VERSION = 1
 """Raise it when previews or reports that exist should be made again."""
-PREVIEWS, REPORT, CONTENTS = "previews", "report.html", "contents.json"
-OF_ALL_ROWS = ("grid.mp4", "latent.pt")
+CONTENTS = "contents.json"
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,7 @@ def _write_previews(build: Build, published: PublishedRows, folder: Path) -> lis
         for note in dict.fromkeys(note for preview in missing for note in preview.notes):
             ids = ", ".join(preview.id for preview in missing if note in preview.notes)
             log.warning("%s previews of %s. %s", build, ids, note)
-    lines = (" ".join(preview.caption.splitlines()) + "\n" for preview in previews)
-    (folder / "captions.txt").write_text("".join(lines), encoding="utf-8")
+    write_captions(folder, (preview.caption for preview in previews))
     return previews
 
 
@@ -119,7 +119,7 @@ def _link_earlier(build: Build, previews: list[Preview], folder: Path) -> list[P
             preview.notes = old.notes
             for name in map(Path, old.files):
                 _link(source / name, folder / preview.add_file(name.parent.name, name.suffix))
-        for shared in OF_ALL_ROWS if found else ():
+        for shared in (GRID, LATENTS) if found else ():
             if (source / shared).exists():
                 _link(source / shared, folder / shared)
     return list(missing.values())

@@ -11,7 +11,7 @@ import numpy as np
 
 from vg_assets.encoders.video_vae import latent_frames
 from vg_assets.errors import PASSING_REASONS, Rejection, VgAssetsError
-from vg_assets.extract.crews import make_seat, usable_cores
+from vg_assets.extract.crews import local_devices, make_seat, usable_cores
 from vg_assets.extract.readers import ReaderPool
 from vg_assets.extract.tasks import ClipJob, Feature
 from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Request, Resize, Sound
@@ -19,7 +19,8 @@ from vg_assets.media.write import write_audio, write_video
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.tables import PublishedRows
 from vg_assets.review import pictures
-from vg_assets.review.choice import FILES, Preview, media_entries, stored_latents
+from vg_assets.review.choice import Preview, media_entries, stored_latents
+from vg_assets.review.files import row_file
 
 if TYPE_CHECKING:
     from vg_assets.extract.device import Device
@@ -59,15 +60,10 @@ class Renderer:
 
     @cached_property
     def _device(self) -> "Device":
-        """The build's first. Under Ray the GPUs may all be on other machines."""
-        import torch
-
         from vg_assets.extract.device import Device
 
-        name = (self._build.compute.devices or ["cuda"])[0]
-        name = "cpu" if name == "cpu" or not torch.cuda.is_available() else name
-        name = "cuda:0" if name == "cuda" else name
-        return Device(make_seat(self._build.compute, self._build.store.output, name, usable_cores()))
+        compute = self._build.compute
+        return Device(make_seat(compute, self._build.store.output, local_devices(compute)[0], usable_cores()))
 
     def _path(self, preview: Preview, kind: str, suffix: str) -> Path:
         (self._folder / kind).mkdir(exist_ok=True)
@@ -155,7 +151,7 @@ class Renderer:
         for kind in columns:
             # `log_video` numbered only the clips that could be read.
             for number, preview in reversed(list(enumerate(previews))):
-                written = self._folder / FILES.format(kind=kind, number=number, suffix=".mp4")
+                written = self._folder / row_file(kind, number, ".mp4")
                 written.rename(self._path(preview, kind, ".mp4"))
 
     def _reconstruct(self, previews: list[Preview], inputs: list[Any]) -> list[Any]:

@@ -28,7 +28,7 @@ def make_report(
     spreads, latents, time = spread_plots(published), latent_figures(split, published), time_figures(manifest)
     page = TEMPLATES.get_template("report.html").render(
         manifest=manifest,
-        size=size_text(sum(facts["bytes"] for facts in manifest["files"].values())),
+        size=size_text(published.version.size_bytes),
         rows=rows,
         rejected=published.rejected.groupby("reason").head(EXAMPLES_A_REASON).to_dict("records"),
         spreads=spreads,

@@ -16,11 +16,8 @@ import xxhash
 
 from vg_assets.errors import Reason, Rejection, VgAssetsError
 from vg_assets.sources import local, remote
-from vg_assets.sources.local import is_settled
 from vg_assets.sources.locations import base_name, is_remote, is_web, join, redact
 from vg_assets.sources.suffixes import split_media_suffix
-
-__all__ = ["Folder", "is_folder", "is_remote", "is_settled", "listing_stamp", "open_local", "redact", "stamp"]
 
 _REQUESTS_AT_ONCE = 32
 _BATCH = 1024

@@ -5,6 +5,7 @@ A failure leaves here as an OSError whose text and chain hold no credential.
 
 import errno
 import functools
+import hashlib
 import html
 import logging
 import os
@@ -111,10 +112,8 @@ def _from_info(info: dict[str, Any], url: str) -> tuple[int, str] | None:
 
 
 def _from_content(path: Path) -> tuple[int, str]:
-    digest = xxhash.xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
+        digest = hashlib.file_digest(file, xxhash.xxh3_128)
     return path.stat().st_size, _CONTENT_STAMP + digest.hexdigest()
 
 

@@ -9,6 +9,9 @@ from vg_assets.errors import VgAssetsError
 from vg_assets.store.disk import commit_folder, locked, replacing
 from vg_assets.store.version import NoManifest, Version
 
+LATENT_STATS, REPORT, PREVIEWS = DERIVED = "latent_stats.json", "report.html", "previews"
+"""What a version's `reports` folder holds."""
+
 
 def _number(name: str) -> int:
     """`v0003-ab12cd34`, `v3` and `3` all give 3. Anything else gives 0."""

@@ -10,7 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from vg_assets.errors import VgAssetsError
-from vg_assets.sources.files import is_settled, stamp
+from vg_assets.sources.files import stamp
+from vg_assets.sources.local import is_settled
 from vg_assets.store.disk import file_sha256, locked, read_json, unique_name, write_json
 from vg_assets.store.ledger import Ledger
 from vg_assets.store.splits import SplitFolder

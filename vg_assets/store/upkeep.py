@@ -14,13 +14,12 @@ from vg_assets.store.blocks import Block
 from vg_assets.store.disk import locked, read_json, unique_name
 from vg_assets.store.features import FeatureStore, is_revoked
 from vg_assets.store.places import DamagedRows
-from vg_assets.store.splits import SplitFolder
+from vg_assets.store.splits import DERIVED, SplitFolder
 from vg_assets.store.store import Store
 from vg_assets.store.version import MANIFEST, Version
 
 WANTED = "wanted"
 """A folder in a split's `work`, with a file for each asset: the feature versions it last built."""
-DERIVED = ("latent_stats.json", "report.html", "previews")
 
 
 def tidy(store: Store) -> None:

@@ -9,7 +9,8 @@ from vg_assets.errors import VgAssetsError
 from vg_assets.store.disk import take_lock
 
 FORMAT = 1
-MANIFEST = "manifest.json"
+MANIFEST, MEMMAP = "manifest.json", "memmap"
+INDEX, REJECTED, ROWS = "index.tsv", "rejected.tsv", "rows.parquet"
 
 
 class NoManifest(VgAssetsError):
@@ -43,6 +44,10 @@ class Version:
     @property
     def name(self) -> str:
         return self.manifest["version"]
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(facts["bytes"] for facts in self.manifest["files"].values())
 
     def damage(self) -> list[str]:
         """A line for each file that is missing or has the wrong size."""

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from vg_assets.errors import VgAssetsError
-from vg_assets.store.version import MANIFEST
+from vg_assets.store.version import INDEX, MANIFEST, MEMMAP
 from vg_assets.training.moments import channel_moments
 from vg_assets.training.reader import Reader
 from vg_assets.training.stored import HeldVersion, Index, Memmaps, new_tensor
@@ -133,8 +133,8 @@ def _resolve_together(index: Path, folder: Path) -> tuple[Path, Path]:
 
 def _hold_version(index: Path, folder: Path) -> HeldVersion | None:
     """None for a set from MMAudio's own extractor, which has no manifest."""
-    if folder.name != "memmap" or not (folder.parent / MANIFEST).exists():
+    if folder.name != MEMMAP or not (folder.parent / MANIFEST).exists():
         return None
-    if index.name == "index.tsv" and index.parent != folder.parent and (index.parent / MANIFEST).exists():
+    if index.name == INDEX and index.parent != folder.parent and (index.parent / MANIFEST).exists():
         raise VgAssetsError(f"{index} and {folder} are of different versions, so their rows may not match.")
     return HeldVersion(folder.parent)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from vg_assets.errors import VgAssetsError
+from vg_assets.store.version import INDEX, MEMMAP
 from vg_assets.training.ranks import current_rank
 from vg_assets.training.reader import Reader
 from vg_assets.training.stored import HeldVersion, Index, Memmaps, new_tensor
@@ -49,10 +50,10 @@ class VideoGenDataset(Reader):
         if not 0 <= self.p_zero <= 1:
             raise VgAssetsError(f"p_zero is {self.p_zero}, not a probability in 0..1.")
 
-        self.index = Index(folder / "index.tsv")
+        self.index = Index(folder / INDEX)
         self._rows = _RowPlaces(self.index)
-        self._tensors = [Memmaps(folder / "memmap" / name) for name in self._rows.bucket_names]
-        self._text = Memmaps(folder / "memmap" / "text") if self.recipe != "scepter" else None
+        self._tensors = [Memmaps(folder / MEMMAP / name) for name in self._rows.bucket_names]
+        self._text = Memmaps(folder / MEMMAP / "text") if self.recipe != "scepter" else None
         if video and not all("video" in tensors for tensors in self._tensors):
             raise VgAssetsError(f"{folder} stores no pixels. Set `keep_video: true` and build it again.")
         self._by_channel = {

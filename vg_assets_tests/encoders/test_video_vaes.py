@@ -185,8 +185,6 @@ def test_a_reconstruction_has_the_clips_frames(folders, family, frames):
 @pytest.mark.parametrize(
     ("family", "shape", "changes", "message"),
     [
-        ("cogvideox", (48, 16, 24), {}, "not 48: try 45 or 49"),
-        ("wan", (0, 16, 24), {}, "not 0: try 1 or 5"),
         ("cogvideox", (9, 20, 24), {}, "multiples of 8, not 20 x 24"),
         ("wan", (9, 16, 30), {}, "multiples of 8, not 16 x 30"),
         ("wan", (9, 16, 32), {"patch_size": 2, "is_residual": True}, "Wan 2.2 TI2V-5B"),

@@ -23,7 +23,7 @@ from vg_assets.extract.compute import Compute
 from vg_assets.extract.dispatch import open_crew
 from vg_assets.extract.ray_crew import RayCrew
 from vg_assets.extract.tasks import Source
-from vg_assets.pipeline import index
+from vg_assets.pipeline import examine
 from vg_assets.pipeline.encode import encode_features
 from vg_assets.sources.files import stamp
 from vg_assets.store.store import Store
@@ -128,7 +128,7 @@ def test_two_nodes_publish_what_one_worker_does(nodes, tmp_path, tiny_models, mo
 def test_indexing_is_spread_over_the_nodes(nodes, project, monkeypatch):
     project.add_clips(20)
     project.compute["ray"] = nodes.address
-    monkeypatch.setattr(index, "FILES_A_WORKER", 1)
+    monkeypatch.setattr(examine, "FILES_A_WORKER", 1)
     started, seating = [], RayCrew.seating
 
     def together(crew, handle):

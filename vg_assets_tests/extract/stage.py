@@ -15,12 +15,12 @@ from typing import NamedTuple
 import psutil
 
 from vg_assets.errors import VgAssetsError
-from vg_assets.extract.backlog import Pace
-from vg_assets.extract.dispatch import Backlog, dispatch
+from vg_assets.extract.backlog import Backlog, Pace
+from vg_assets.extract.dispatch import dispatch
 from vg_assets.extract.tasks import Receipt, Source
 from vg_assets.pipeline.encode import encode_features
 from vg_assets.recipes.dataset import TEXT
-from vg_assets.sources.files import is_settled
+from vg_assets.sources.local import is_settled
 from vg_assets_tests import toys
 from vg_assets_tests.project import Project, assert_same_set
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from vg_assets.errors import VgAssetsError
-from vg_assets.pipeline import encode, publish
+from vg_assets.pipeline import draft, encode, publish
 from vg_assets.pipeline.audit import AuditFailed
 from vg_assets.pipeline.verify import verify
 from vg_assets_tests.project import Project, assert_same_set, overwrite
@@ -91,10 +91,10 @@ def test_an_encoder_that_shifts_rows_fails_the_audit_before_current_moves(
 
 
 def test_a_publisher_that_shifts_captions_fails_the_audit(project, monkeypatch):
-    def shifted(table, write=publish.tsv_bytes):
+    def shifted(table, write=draft.tsv_bytes):
         return write(table.assign(label=np.roll(table["label"], 1)) if "label" in table else table)
 
-    monkeypatch.setattr(publish, "tsv_bytes", shifted)
+    monkeypatch.setattr(draft, "tsv_bytes", shifted)
     project.add_clips(3)
     with pytest.raises(AuditFailed, match="text_latents fails the audit at c0, c1, c2"):
         project.build()

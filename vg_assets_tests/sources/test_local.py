@@ -6,7 +6,8 @@ import time
 import pytest
 
 from vg_assets.errors import Reason, Rejection, VgAssetsError
-from vg_assets.sources.files import Folder, is_settled, listing_stamp, open_local, stamp
+from vg_assets.sources.files import Folder, listing_stamp, open_local, stamp
+from vg_assets.sources.local import is_settled
 
 
 @pytest.fixture
