@@ -20,7 +20,7 @@ from vg_assets.store.version import FORMAT, Version, check_format
 
 def size_text(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
-        if count < 1000:
+        if count < 999.5:  # what would round to 1000 takes the next unit
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:,.1f} TB"

@@ -5,7 +5,7 @@ import torch
 
 from vg_assets import ExtractedVGG
 from vg_assets.errors import VgAssetsError
-from vg_assets.store.store import Store
+from vg_assets.store.store import Store, size_text
 from vg_assets.store.upkeep import collect_garbage
 from vg_assets_tests.project import toy
 
@@ -116,3 +116,18 @@ def test_a_reader_is_disturbed_by_neither_a_publish_nor_gc(project):
     gc.collect()
     collect_garbage(Store(project.output))
     assert names(project) == ["v0002"]
+
+
+@pytest.mark.parametrize(
+    ("count", "text"),
+    [
+        (0, "0 B"),
+        (999, "999 B"),
+        (999_700, "1 MB"),
+        (241.4e9, "241 GB"),
+        (999.6e9, "1.0 TB"),
+        (2e15, "2,000.0 TB"),
+    ],
+)
+def test_sizes_are_written_without_an_exponent(count, text):
+    assert size_text(count) == text
