@@ -77,6 +77,8 @@ def make_rows(table: Table, options: CaptionOptions) -> pd.DataFrame:
         is_whole = (seconds % 1 == 0) & (seconds < 1e9)
         reject(~is_whole, Reason.BAD_ROW, f"{roles.name_start!r} is not a whole number of seconds")
         _name_by_start(rows, seconds.where(is_whole), always=table.layout == VGGSOUND)
+    else:
+        _hide_credentials(rows, "file" if roles.file else "id")
     if roles.file:
         _name_by_file(rows)
 
@@ -146,14 +148,17 @@ def _name_by_start(rows: pd.DataFrame, seconds: pd.Series, always: bool) -> None
     rows["id"] = video.where(is_only_clip | seconds.isna(), padded)
 
 
-def _name_by_file(rows: pd.DataFrame) -> None:
-    """Give the rows that have no id their file's name, and their cut if they have one."""
-    has_url = rows["file"].str.contains("://", regex=False)
-    if has_url.any():
-        rows[SOUGHT] = rows["file"]
-        rows["file"] = rows["file"].map(
+def _hide_credentials(rows: pd.DataFrame, column: str) -> None:
+    """The column that names the clips may hold addresses. Only `SOUGHT` keeps them whole."""
+    if rows[column].str.contains("://", regex=False).any():
+        rows[SOUGHT] = rows[column]
+        rows[column] = rows[column].map(
             lambda name: redact(name.strip()) if is_remote(name.strip()) else name
         )
+
+
+def _name_by_file(rows: pd.DataFrame) -> None:
+    """Give the rows that have no id their file's name, and their cut if they have one."""
     unnamed = _is_blank(rows["id"])
     if not unnamed.any():
         return

@@ -139,14 +139,15 @@ def test_a_web_folder_with_a_token_and_no_index(site, tmp_path, table):
     assert listing_stamp(media) == listing_stamp(media)
 
 
-def test_only_addresses_under_the_media_folder_are_opened(site, tmp_path):
+@pytest.mark.parametrize(("column", "cut_off"), [("path", ".mp4"), ("id", "")])
+def test_only_addresses_under_the_media_folder_are_opened(site, tmp_path, column, cut_off):
     site.token = SECRET
     inside, outside = (site.put(name, b"a") for name in ("media/a.mp4", "other/b.mp4"))
     captions = tmp_path / "rows.csv"
-    captions.write_text(f"path,text\n{inside}?token={SECRET},one\n{outside}?token={SECRET},two\n")
+    captions.write_text(f"{column},text\n{inside}?token={SECRET},one\n{outside}?token={SECRET},two\n")
     rows = match(str(captions), f"{site.url}/media")
     assert rows["reason"].tolist() == ["", "missing_file"]
-    assert rows["id"][0] == inside.removesuffix(".mp4")
+    assert rows["id"][0] == inside.removesuffix(cut_off)
     assert SECRET not in rows.drop(columns=["location", "_sought"]).to_csv()
 
 
