@@ -1,9 +1,11 @@
-"""The usual way to do each whole job, written plainly. Each returns its times and its first rows."""
+"""The usual way to do each whole job, written plainly. Each returns its times and its first rows.
+
+Each has a twin, `*_truth`, that gives those rows in strict float32.
+"""
 
 import os
 import time
 from contextlib import nullcontext
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,15 @@ import numpy as np
 import torch
 from tensordict import TensorDict
 from torch.utils.data import DataLoader, Dataset
-from torchvision.transforms import v2
 
-from benchmarks.decoding import baseline_decode
-from benchmarks.mmaudio_stock import load_stock
+from benchmarks.mmaudio_stock import allow_tf32, load_stock
+from benchmarks.usual_decoding import Clips, SoundWindows, frames_by_stride, frames_by_time
+from benchmarks.workloads import Workload
 
+Models = dict[str, Path]
+Rows = dict[str, np.ndarray]
 KEPT_ROWS = 2
+FPS = {"cogvideox": 8, "wan": 16}
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -33,42 +38,33 @@ def _figures(started: float, marks: list[tuple[float, int]], rows: dict[str, np.
     }
 
 
-class _Clips(Dataset):
-    def __init__(self, clips: list[Path], captions: list[str]) -> None:
-        self.clips, self.captions = clips, captions
-
-    def __len__(self) -> int:
-        return len(self.clips)
-
-    def __getitem__(self, number: int) -> dict[str, Any]:
-        return baseline_decode(self.clips[number], 8.0, 16000, 128_000) | {"caption": self.captions[number]}
+def _items(load: Workload, files: list[Path]) -> Dataset:
+    return (SoundWindows if load.is_sound else Clips)(files, load.recipe[-3:])
 
 
-def _encode(stock: Any, batch: dict[str, Any], autocast: Any = None) -> dict[str, torch.Tensor]:
+def _encode(
+    stock: Any, batch: dict, captions: list[list[str]], autocast: Any = None
+) -> dict[str, torch.Tensor]:
     mean, std = stock.audio(batch["audio"].to(DEVICE))
     rows = {"mean": mean.cpu(), "std": std.cpu()}
     with autocast or nullcontext():
-        rows["clip_features"] = stock.clip(batch["clip"].to(DEVICE)).float().cpu()
-        rows["sync_features"] = stock.sync(batch["sync"].to(DEVICE)).float().cpu()
-        rows["text_features"] = stock.text(batch["caption"]).float().cpu()
+        if "clip" in batch:
+            rows["clip_features"] = stock.clip(batch["clip"].to(DEVICE)).float().cpu()
+            rows["sync_features"] = stock.sync(batch["sync"].to(DEVICE)).float().cpu()
+        rows["text_features"] = stock.text([captions[file][0] for file in batch["file"]]).float().cpu()
     return rows
 
 
 @torch.inference_mode()
 def mmaudio(
-    started: float,
-    models: dict[str, Path],
-    clips: list[Path],
-    captions: list[str],
-    out: Path,
-    *,
-    skilled: bool,
+    started: float, load: Workload, models: Models, files: list[Path], out: Path, *, skilled: bool = False
 ) -> dict[str, Any]:
     """MMAudio's loop. `skilled` adds bfloat16 autocast and `torch.compile`, as a practised user would."""
-    size = min(8, max(1, len(clips) // 3))
-    batches = iter(DataLoader(_Clips(clips, captions), size, num_workers=os.cpu_count() or 1))
-    stock = load_stock(models, DEVICE)
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
+    items, captions = _items(load, files), load.captions()
+    size = min(8, max(1, len(items) // 3))
+    batches = iter(DataLoader(items, size, num_workers=os.cpu_count() or 1))
+    stock = load_stock(models, DEVICE, load.audio_vae)
+    allow_tf32(True)
     if skilled:
         for block in (*stock.clip_model.visual.transformer.resblocks, *stock.sync_model.blocks):
             block.compile()
@@ -76,8 +72,8 @@ def mmaudio(
     marks = []
     for number, batch in enumerate(batches):
         autocast = torch.autocast(DEVICE, torch.bfloat16) if skilled else None
-        torch.save(_encode(stock, batch, autocast), out / f"{number:06d}.pth")
-        marks.append((time.time(), min(len(clips), (number + 1) * size)))
+        torch.save(_encode(stock, batch, captions, autocast), out / f"{number:06d}.pth")
+        marks.append((time.time(), min(len(items), (number + 1) * size)))
     saved = [torch.load(file, weights_only=True) for file in sorted(out.glob("*.pth"))]
     merged = {name: torch.cat([each[name] for each in saved]) for name in saved[0]}
     TensorDict(merged).memmap_(str(out / "memmap"))
@@ -85,46 +81,27 @@ def mmaudio(
 
 
 @torch.inference_mode()
-def mmaudio_truth(models: dict[str, Path], clips: list[Path], captions: list[str]) -> dict[str, np.ndarray]:
-    """The first rows in strict float32."""
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    batch = next(iter(DataLoader(_Clips(clips, captions), KEPT_ROWS)))
-    return {name: value.numpy() for name, value in _encode(load_stock(models, DEVICE), batch).items()}
+def mmaudio_truth(load: Workload, models: Models, files: list[Path]) -> Rows:
+    allow_tf32(False)
+    batch = next(iter(DataLoader(_items(load, files), KEPT_ROWS)))
+    rows = _encode(load_stock(models, DEVICE, load.audio_vae), batch, load.captions())
+    return {name: value.numpy() for name, value in rows.items()}
 
 
-def _video_frames(path: Path, count: int, height: int, width: int, fps: int) -> torch.Tensor:
-    """Decode in order, keep the frames of the rate, and resize them to cover."""
-    with av.open(path) as container:
-        graph = av.filter.Graph()
-        source = graph.add_buffer(template=container.streams.video[0])
-        graph.link_nodes(source, graph.add("fps", str(fps)), graph.add("buffersink")).configure()
-
-        def chosen() -> Any:
-            for frame in container.decode(video=0):
-                graph.vpush(frame)
-                while True:
-                    try:
-                        yield graph.vpull().to_ndarray(format="rgb24")
-                    except av.BlockingIOError:
-                        break
-
-        frames = torch.from_numpy(np.stack(list(islice(chosen(), count)))).permute(0, 3, 1, 2)
-    scale = max(height / frames.shape[2], width / frames.shape[3])
-    size = [max(side, int(own * scale)) for side, own in zip((height, width), frames.shape[2:], strict=True)]
-    resized = v2.functional.resize(frames, size, v2.InterpolationMode.BICUBIC)
-    return v2.functional.center_crop(resized, [height, width]).permute(0, 2, 3, 1)
+def _frames(load: Workload, file: Path) -> torch.Tensor:
+    if load.recipe == "scepter":
+        return frames_by_stride(file, *load.shape)
+    return frames_by_time(file, *load.shape, FPS[load.recipe])
 
 
-def video(
-    started: float, family: Any, folder: Path, clips: list[Path], shape: tuple[int, ...], out: Path
-) -> dict:
-    """Stock diffusers, a clip at a time, decoding in between. `shape` is frames, height, width and fps."""
+def video(started: float, load: Workload, models: Models, files: list[Path], out: Path) -> dict[str, Any]:
+    """Stock diffusers, a clip at a time, decoding in between."""
     from benchmarks.video_stock import load_stock
 
-    encode, marks = load_stock(family, folder, DEVICE), []
+    encode, marks = load_stock(load.family, *models.values(), DEVICE), []
     out.mkdir(parents=True)
-    for number, clip in enumerate(clips):
-        mean, std = encode(_video_frames(clip, *shape))
+    for number, file in enumerate(files):
+        mean, std = encode(_frames(load, file))
         torch.save({"mean": mean.cpu(), "std": std.cpu()}, out / f"{number:06d}.pth")
         marks.append((time.time(), number + 1))
     first = torch.load(out / "000000.pth", weights_only=True)
@@ -132,32 +109,46 @@ def video(
 
 
 @torch.inference_mode()
-def video_truth(family: str, folder: Path, clip: Path, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+def video_truth(load: Workload, models: Models, files: list[Path]) -> Rows:
     from benchmarks.video_stock import CLASSES
 
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    vae = CLASSES[family].from_pretrained(folder / "vae").to(DEVICE)
-    pixels = _video_frames(clip, *shape).to(DEVICE).movedim(-1, 0).contiguous()[None] / 127.5 - 1
+    allow_tf32(False)
+    vae = CLASSES[load.family].from_pretrained(*models.values(), subfolder="vae").to(DEVICE)
+    pixels = _frames(load, files[0]).to(DEVICE).movedim(-1, 0).contiguous()[None] / 127.5 - 1
     posterior = vae.encode(pixels).latent_dist
     return {"mean": posterior.mean.cpu().numpy(), "std": posterior.std.cpu().numpy()}
 
 
-@torch.inference_mode()
-def opensora(started: float, folder: Path, clips: list[Path], captions: list[list[str]], out: Path) -> dict:
-    """Decode each whole video to count its frames; one text batch a video."""
-    import datasets
+def _text_states(folder: Path) -> Any:
+    """A function from a batch of captions to each one's states, cut to its own tokens."""
     from transformers import AutoTokenizer, CLIPTextModel
 
     tokenizer, model = AutoTokenizer.from_pretrained(folder), CLIPTextModel.from_pretrained(folder).to(DEVICE)
-    rows, marks = [], []
-    for number, (clip, texts) in enumerate(zip(clips, captions, strict=True)):
-        with av.open(clip) as container:
+
+    def encode(captions: list[str]) -> list[np.ndarray]:
+        tokens = tokenizer(captions, padding=True, return_tensors="pt").to(DEVICE)
+        states, lengths = model(**tokens).last_hidden_state.cpu(), tokens.attention_mask.sum(1).tolist()
+        return [state[:length].numpy() for state, length in zip(states, lengths, strict=True)]
+
+    return encode
+
+
+@torch.inference_mode()
+def opensora(started: float, load: Workload, models: Models, files: list[Path], out: Path) -> dict[str, Any]:
+    """Decode each whole video to count its frames; one text batch a video."""
+    import datasets
+
+    encode, rows, marks = _text_states(models["text"]), [], []
+    for number, (file, captions) in enumerate(zip(files, load.captions(), strict=False)):
+        with av.open(file) as container:
             frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
         if len(frames) <= 600:
-            tokens = tokenizer(texts, padding=True, return_tensors="pt").to(DEVICE)
-            states = model(**tokens).last_hidden_state.cpu()
-            for state, length in zip(states, tokens.attention_mask.sum(1).tolist(), strict=True):
-                rows.append({"video_file": clip.name, "text_latent_states": state[:length].numpy()})
+            rows += [{"video_file": file.name, "text_latent_states": states} for states in encode(captions)]
         marks.append((time.time(), number + 1))
     datasets.Dataset.from_list(rows).save_to_disk(out)
-    return _figures(started, marks, {"text_latent_states": rows[0]["text_latent_states"]})
+    return _figures(started, marks, {"text_latent_states": rows[0]["text_latent_states"][None]})
+
+
+@torch.inference_mode()
+def opensora_truth(load: Workload, models: Models, files: list[Path]) -> Rows:
+    return {"text_latent_states": _text_states(models["text"])(load.captions()[0])[0][None]}

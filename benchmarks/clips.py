@@ -16,7 +16,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from vg_assets.demo.clips import tones
-from vg_assets.media.write import mux_sound
+from vg_assets.media.write import mux_sound, write_audio
 
 # x264 undershoots on scenes this short, and lands near the 1.2 Mbit/s of a 720p VGGSound clip.
 _BITS_A_PIXEL = 1_650_000 / (1280 * 720 * 30)
@@ -38,6 +38,16 @@ def make_clips(
         scenes = {seed: Path(scratch, f"{seed}.mp4") for order in orders for seed in order}
         list(pool.map(lambda seed: _write_scene(scenes[seed], seed, size, fps), scenes))
         list(pool.map(lambda n: _join(paths[n], [scenes[seed] for seed in orders[n]], n), range(count)))
+    return paths
+
+
+def make_sounds(folder: Path, count: int, *, seconds: float) -> list[Path]:
+    """Write FLAC files of tones under noise, which keeps them as large as recordings are."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"sound_{number:05d}.flac" for number in range(count)]
+    for seed, path in enumerate(paths):
+        sound = tones(seed, seconds, _SAMPLE_RATE)
+        write_audio(path, sound + np.random.default_rng(seed).normal(0, 0.02, len(sound)), _SAMPLE_RATE)
     return paths
 
 

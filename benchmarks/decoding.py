@@ -1,29 +1,35 @@
 """CPU seconds to decode a clip for the `mmaudio-*` recipes, beside the usual way.
 
 python -m benchmarks.decoding [FILE ...]
+
+`alone` is the decoding itself. `delivered` is all that it costs, in every process, until the process that feeds the
+GPU has read the clip: through a DataLoader's worker for the baseline, and through a decoder process for ours.
 """
 
 import json
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
+import psutil
 import torch
-from av.filter import Graph
-from torchaudio.transforms import Resample
-from torchvision.transforms import v2
+from torch.utils.data import DataLoader
 
 from benchmarks.clips import make_clips
+from benchmarks.usual_decoding import TO_FLOAT, TO_SIGNED, Clips
+from vg_assets.extract.crews import usable_cores
+from vg_assets.extract.readers import ReaderPool
+from vg_assets.extract.tasks import ClipJob, Source
 from vg_assets.media.decode import decode
 from vg_assets.media.probe import probe
 from vg_assets.media.requests import Clip, FramesByTime, Resize, Sound
+from vg_assets.sources.files import stamp
 
 CASES = {  # size and seconds
     "360p": ((640, 360), 10),
@@ -38,102 +44,93 @@ _REQUESTS = (
     FramesByTime(200, 25, Resize(224, 224, "cover")),
     Sound(16000, 128_000, normalize=True, slack_samples=512),
 )
-_TO_FLOAT = v2.ToDtype(torch.float32, scale=True)
-_TO_SIGNED = v2.Compose([_TO_FLOAT, v2.Normalize([0.5] * 3, [0.5] * 3)])
-_CLIP = v2.Compose([v2.Resize((384, 384), v2.InterpolationMode.BICUBIC), _TO_FLOAT])
-_SYNC = v2.Compose([v2.Resize(224, v2.InterpolationMode.BICUBIC), v2.CenterCrop(224), _TO_SIGNED])
-
-
-def baseline_decode(
-    path: str | Path, duration: float, sample_rate: int, samples: int
-) -> dict[str, torch.Tensor]:
-    """The usual way: one decode of the file, every frame of both rates to full-size RGB, then resizing.
-
-    Gives float32 `clip` (T, 3, 384, 384) in 0..1, `sync` (T, 3, 224, 224) in -1..1 and `audio` (samples,).
-    """
-    with av.open(path) as container:
-        video, audio = container.streams.video[0], container.streams.audio[0]
-        video.codec_context.thread_count = 1
-        clip, sync = _AtRate(video, 8, duration), _AtRate(video, 25, duration)
-        chunks, source_rate = [], audio.sample_rate
-        for frame in container.decode(video, audio):
-            if isinstance(frame, av.AudioFrame):
-                chunks.append(frame.to_ndarray())
-            else:
-                clip.push(frame)
-                sync.push(frame)
-        clip.push(None)
-        sync.push(None)
-    mono = torch.from_numpy(np.concatenate(chunks, axis=1)).mean(dim=0)
-    sound = _resampler(source_rate, sample_rate)(mono / mono.abs().max() * 0.95)
-    return {"clip": _CLIP(clip.frames()), "sync": _SYNC(sync.frames()), "audio": sound[:samples]}
-
-
-class _AtRate:
-    """FFmpeg's `fps` and `format` filters, into one tensor."""
-
-    def __init__(self, stream: av.VideoStream, fps: int, duration: float) -> None:
-        self._graph = graph = Graph()
-        graph.threads = 1
-        filters = graph.add("fps", str(fps)), graph.add("format", "rgb24"), graph.add("buffersink")
-        graph.link_nodes(graph.add_buffer(template=stream), *filters).configure()
-        self._frames = torch.empty((int(fps * duration), stream.height, stream.width, 3), dtype=torch.uint8)
-        self._count = 0
-
-    def push(self, frame: av.VideoFrame | None) -> None:
-        self._graph.vpush(frame)
-        with suppress(av.BlockingIOError, av.EOFError):
-            while True:
-                rgb = self._graph.vpull()
-                if self._count < len(self._frames):
-                    self._frames[self._count] = torch.from_numpy(rgb.to_ndarray())
-                    self._count += 1
-
-    def frames(self) -> torch.Tensor:
-        return self._frames[: self._count].permute(0, 3, 1, 2)
-
-
-@cache
-def _resampler(source_rate: int, sample_rate: int) -> Resample:
-    return Resample(
-        source_rate, sample_rate, "sinc_interp_kaiser", 64, 0.9475937167399596, 14.769656459379492
-    )
 
 
 def _cpu_seconds(work: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.process_time()
+    """Of this process and of all that live under it."""
+
+    def spent() -> float:
+        children = psutil.Process().children(recursive=True)
+        return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
+
+    start = spent()
     result = work()
-    return time.process_time() - start, result
+    return spent() - start, result
 
 
-def compare(paths: Sequence[Path]) -> dict[str, float]:
-    """Median CPU seconds a clip. Raises if the two ways give other pixels or sound."""
-    timings = []
-    for path in paths:
-        clip = Clip(str(path))
-        probing, found = _cpu_seconds(partial(probe, clip))
-        decoding, (*frames, sound) = _cpu_seconds(partial(decode, clip, found, _REQUESTS))
-        baseline, expected = _cpu_seconds(partial(baseline_decode, path, 8, 16000, 128_000))
-        timings.append((baseline, decoding, probing))
-        for key, array, scale in zip(("clip", "sync"), frames, (_TO_FLOAT, _TO_SIGNED), strict=True):
-            if not torch.equal(scale(torch.from_numpy(array).permute(0, 3, 1, 2)), expected[key]):
-                raise AssertionError(f"The {key} frames of {path} differ from the baseline's")
-        np.testing.assert_allclose(sound, expected["audio"], atol=1e-5)
-    baseline, decoding, probing = np.median(timings, axis=0).tolist()
-    figures = {"baseline_s": baseline, "decode_s": decoding, "probe_s": probing, "ratio": baseline / decoding}
-    return {name: round(value, 3) for name, value in figures.items()}
+def _alone(path: Path) -> tuple[float, float, float]:
+    """The baseline's seconds, ours, and our probe's. Raises if the two give other pixels or sound."""
+    probing, found = _cpu_seconds(partial(probe, Clip(str(path))))
+    decoding, (*frames, sound) = _cpu_seconds(partial(decode, Clip(str(path)), found, _REQUESTS))
+    baseline, expected = _cpu_seconds(lambda: Clips([path])[0])
+    for key, array, scale in zip(("clip", "sync"), frames, (TO_FLOAT, TO_SIGNED), strict=True):
+        if not torch.equal(scale(torch.from_numpy(array).permute(0, 3, 1, 2)), expected[key]):
+            raise AssertionError(f"The {key} frames of {path} differ from the baseline's")
+    np.testing.assert_allclose(sound, expected["audio"], atol=1e-5)
+    return baseline, decoding, probing
 
 
-def run(cases: Sequence[str] = tuple(CASES), clips: int = 3) -> dict[str, dict[str, float]]:
+def _job(path: Path) -> ClipJob:
+    source = Source(str(path), stamp(str(path)), path.stat().st_size)
+    return ClipJob(b"", source, (None, None), None, probe(Clip(str(path))))
+
+
+def _through(pool: ReaderPool, jobs: list[ClipJob]) -> Iterator[list[np.ndarray]]:
+    futures = [pool.decode(job, _REQUESTS) for job in jobs]
+    while futures:
+        yield futures.pop(0).result()[0]
+
+
+def _read(clips: Iterable[Iterable[Any]]) -> None:
+    """Every page of every array, as a copy to the GPU would read it."""
+    for arrays in clips:
+        for array in arrays:
+            np.asarray(array).reshape(-1).view(np.uint8)[::4096].sum()
+
+
+def _delivered(paths: list[Path]) -> list[float]:
+    """The baseline's seconds and ours: the median of three passes, after one that starts the workers."""
+    loader, jobs = DataLoader(Clips(paths), num_workers=1, persistent_workers=True), list(map(_job, paths))
+    with closing(ReaderPool(1, Path(), 600)) as pool:
+        ways = (lambda: _read(batch.values() for batch in loader), lambda: _read(_through(pool, jobs)))
+        passes = [[_cpu_seconds(way)[0] / len(paths) for way in ways] for _ in range(4)]
+    return np.median(passes[1:], axis=0).tolist()
+
+
+def compare(paths: list[Path]) -> dict[str, Any]:
+    def figures(baseline: float, ours: float) -> dict[str, float]:
+        return {"baseline": round(baseline, 2), "ours": round(ours, 2), "ratio": round(baseline / ours, 2)}
+
+    *alone, probing = np.median([_alone(path) for path in paths], axis=0).tolist()
+    return {"alone": figures(*alone), "delivered": figures(*_delivered(paths)), "probe": round(probing, 3)}
+
+
+def clips_a_second(paths: list[Path]) -> dict[str, float]:
+    """Ours, with a decoder on every core."""
+    cores = usable_cores()
+    jobs = [_job(paths[number % len(paths)]) for number in range(12 * cores)]
+    with closing(ReaderPool(cores, Path(), 600)) as pool:
+        _read(_through(pool, jobs[: 2 * cores]))
+        start = time.perf_counter()
+        _read(_through(pool, jobs))
+        return {"cores": cores, "clips a second": round(len(jobs) / (time.perf_counter() - start), 2)}
+
+
+def run(cases: Sequence[str] = tuple(CASES), clips: int = 3) -> dict[str, dict[str, Any]]:
     torch.set_num_threads(1)
     figures = {}
     for case in cases:
         size, seconds = CASES[case]
         with tempfile.TemporaryDirectory() as folder:
-            figures[case] = compare(make_clips(Path(folder), clips, size=size, seconds=seconds))
+            paths = make_clips(Path(folder), clips, size=size, seconds=seconds)
+            figures[case] = compare(paths)
+            if case == "720p":
+                figures["720p, every core"] = clips_a_second(paths)
     return figures
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    print(json.dumps({name: compare([Path(name)] * 3) for name in sys.argv[1:]} or run(), indent=2))
+    print(
+        json.dumps({name: compare([Path(name).absolute()] * 3) for name in sys.argv[1:]} or run(), indent=2)
+    )

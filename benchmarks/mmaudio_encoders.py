@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmarks.mmaudio_stock import Stock, write_random_checkpoints
+from benchmarks.mmaudio_stock import Stock, allow_tf32, write_random_checkpoints
 from vg_assets.encoders.audio_vae import AudioVae, AudioVae16k, AudioVae44k
 from vg_assets.encoders.dfn_clip import ClipFrames, ClipText
 from vg_assets.encoders.spec import EncoderSpec, Runtime
@@ -94,16 +94,12 @@ def _steady_seconds(call: Callable[[], Any], device: str) -> float:
     return statistics.median(times)
 
 
-def _allow_tf32(allowed: bool) -> None:
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
-
-
 @torch.inference_mode()
 def measure(encoder: str, paths: dict[str, Path], device: str) -> dict[str, float]:
     spec = make_spec(encoder, paths)
     rows, stock_rows = spec.batch_size, spec.batch_size if encoder == "clip_text" else STOCK_CLIPS
     inputs = make_batch(spec, max(rows, stock_rows), device)
-    _allow_tf32(False)
+    allow_tf32(False)
     if device != "cpu":
         torch.cuda.reset_peak_memory_stats(device)
     figures: dict[str, float] = {"batch": rows}
@@ -116,12 +112,12 @@ def measure(encoder: str, paths: dict[str, Path], device: str) -> dict[str, floa
     stock = Stock(paths, device, audio_vae=ENCODERS[encoder][1])
     exact = stock_call(spec, stock, inputs[:rows])()
     figures["error"] = max(map(relative_error, outputs.values(), exact))
-    _allow_tf32(True)
+    allow_tf32(True)
     figures["stock_error"] = max(map(relative_error, stock_call(spec, stock, inputs[:rows])(), exact))
     usual = stock_call(spec, stock, inputs[:stock_rows])
     figures["stock_ms_a_row"] = 1000 * _steady_seconds(usual, device) / stock_rows
     figures["ratio"] = figures["stock_ms_a_row"] / figures["ms_a_row"]
-    _allow_tf32(False)
+    allow_tf32(False)
     return figures
 
 

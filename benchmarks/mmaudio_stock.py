@@ -194,6 +194,10 @@ class Stock:
         return model.requires_grad_(False).eval()
 
 
+def allow_tf32(allowed: bool) -> None:
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
+
+
 def load_stock(paths: dict[str, Path], device: str | torch.device, audio_vae: str = "audio_vae_16k") -> Stock:
     """`paths` has checkpoint files by model, as from `write_random_checkpoints`. Those named are loaded."""
     stock = Stock(paths, device, audio_vae)
