@@ -72,13 +72,13 @@ def _alone(path: Path) -> tuple[float, float, float]:
 
 def _job(path: Path) -> ClipJob:
     source = Source(str(path), stamp(str(path)), path.stat().st_size)
-    return ClipJob(b"", source, (None, None), None, probe(Clip(str(path))))
+    return ClipJob(b"", source, (None, None), 0, probe(Clip(str(path))))
 
 
 def _through(pool: ReaderPool, jobs: list[ClipJob]) -> Iterator[list[np.ndarray]]:
-    futures = [pool.decode(job, _REQUESTS) for job in jobs]
-    while futures:
-        yield futures.pop(0).result()[0]
+    waits = [pool.decode([job], _REQUESTS) for job in jobs]
+    while waits:
+        yield waits.pop(0)(0)[0]
 
 
 def _read(clips: Iterable[Iterable[Any]]) -> None:

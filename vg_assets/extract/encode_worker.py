@@ -7,9 +7,9 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from vg_assets.errors import Rejection, VgAssetsError
 from vg_assets.extract.child import warm_up
 from vg_assets.extract.compare import compare_row
 from vg_assets.extract.readers import ReaderPool
-from vg_assets.extract.tasks import Failure, Receipt, Seat, Seconds, Task, TextJob
+from vg_assets.extract.tasks import ClipJob, Failure, Receipt, Seat, Seconds, Task, TextJob
 from vg_assets.store.keys import KEY
 from vg_assets.store.store import Store
 
@@ -29,6 +29,11 @@ CLIPS_AHEAD = 8
 
 class _Closed(Exception):
     pass
+
+
+def _by_clip(task: Task) -> Iterator[list[ClipJob]]:
+    """The windows of a sound file follow one another, and are decoded together."""
+    return (list(jobs) for _, jobs in groupby(task.jobs, lambda job: (job.source, job.cut)))
 
 
 class EncodeWorker:
@@ -101,19 +106,21 @@ class EncodeWorker:
             task = self._take(self._tasks)
             self._pass(self._decoded, task)
             requests = [request for feature in task.features if (request := feature.spec.request())]
-            for job in task.jobs if requests else ():
-                self._pass(self._decoded, self._readers.decode(job, requests, self._device.allocate))
+            for jobs in _by_clip(task) if requests else ():
+                self._pass(self._decoded, self._readers.decode(jobs, requests, self._device.allocate))
 
     def _inputs(self, task: Task, receipt: Receipt) -> Iterator[tuple[int, list[Any]]]:
         """For each job that can be decoded, its number and an input for each feature."""
-        for number, job in enumerate(task.jobs):
-            if isinstance(job, TextJob):
-                yield number, [job.caption] * len(task.features)
-                continue
+        if isinstance(task.jobs[0], TextJob):
+            yield from enumerate([job.caption] * len(task.features) for job in task.jobs)
+            return
+        places = (place for jobs in _by_clip(task) for place in range(len(jobs)))
+        for number, (job, place) in enumerate(zip(task.jobs, places, strict=True)):
             started = time.perf_counter()
-            future: Future = self._take(self._decoded)
+            if place == 0:
+                wait = self._take(self._decoded)
             try:
-                arrays, seconds = future.result()
+                arrays, seconds = wait(place)
             except Rejection as rejection:
                 unmet = [f for f in task.features if rejection.request in (None, f.spec.request())]
                 fingerprints = tuple(feature.fingerprint for feature in unmet or task.features)

@@ -56,13 +56,21 @@ class MediaReader:
             return probe(Clip(str(path), *cut))
 
     def decode(
-        self, location: str, stamp: str, window: tuple[Any, ...], probe: Probe, requests: Sequence[Request]
-    ) -> tuple[list[np.ndarray], float]:
-        from vg_assets.media.decode import decode
+        self,
+        location: str,
+        stamp: str,
+        cut: "Cut",
+        probe: Probe,
+        requests: Sequence[Request],
+        starts: list[int],
+    ) -> tuple[list[list[np.ndarray] | Rejection], float]:
+        from vg_assets.media.decode import decode_windows
 
         started = time.perf_counter()
         with self._open(location, stamp) as path:
-            return decode(Clip(str(path), *window), probe, requests), time.perf_counter() - started
+            return decode_windows(
+                Clip(str(path), *cut), probe, requests, starts
+            ), time.perf_counter() - started
 
 
 class ReaderPool:
@@ -99,13 +107,25 @@ class ReaderPool:
             raise Rejection(Reason.CRASHED, f"the decoder ended: {died}") from None
 
     def decode(
-        self, job: "ClipJob", requests: Sequence[Request], allocate: Allocate = ordinary_memory
-    ) -> Future:
-        """A future of the arrays and the seconds that they took."""
-        window = (*job.cut, job.first_sample)
-        return self.submit(
-            lambda: self.read("decode", job.source, window, job.probe, requests, allocate=allocate)
+        self, jobs: Sequence["ClipJob"], requests: Sequence[Request], allocate: Allocate = ordinary_memory
+    ) -> Callable[[int], tuple[list[np.ndarray], float]]:
+        """Start one pass for the windows of one clip.
+
+        Gives a function of a job's number that waits for its arrays and its seconds, or raises a Rejection.
+        """
+        _, source, cut, _, probe = jobs[0]
+        starts = [job.first_sample for job in jobs]
+        future = self.submit(
+            lambda: self.read("decode", source, cut, probe, requests, starts, allocate=allocate)
         )
+
+        def wait(number: int) -> tuple[list[np.ndarray], float]:
+            windows, seconds = future.result()
+            if isinstance(windows[number], Rejection):
+                raise windows[number]
+            return windows[number], seconds / len(jobs)
+
+        return wait
 
     def close(self) -> None:
         self._closed = True

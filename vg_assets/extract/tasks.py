@@ -36,7 +36,7 @@ class ClipJob(NamedTuple):
     key: bytes
     source: Source
     cut: Cut
-    first_sample: int | None
+    first_sample: int
     probe: Probe
 
 

@@ -1,18 +1,15 @@
 """Meets every request for a clip in one pass over its file."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 from av.stream import Stream
 
+from vg_assets.errors import Rejection
 from vg_assets.media.container import Media, open_media
 from vg_assets.media.decord_frames import read_with_decord
 from vg_assets.media.frames import FrameReader
-from vg_assets.media.requests import Clip, FramesByStride, Probe, Request, Sound, sound_windows
+from vg_assets.media.requests import Clip, FramesByStride, Probe, Request, Sound
 from vg_assets.media.sound import SoundReader
 
 
@@ -20,6 +17,19 @@ def decode(clip: Clip, probe: Probe, requests: Sequence[Request]) -> list[np.nda
     """One C-contiguous array for each request; equal requests share one.
 
     Raises a Rejection, whose `request` is set if the others might still be met.
+    """
+    (arrays,) = decode_windows(clip, probe, requests, [0])
+    if isinstance(arrays, Rejection):
+        raise arrays
+    return arrays
+
+
+def decode_windows(
+    clip: Clip, probe: Probe, requests: Sequence[Request], first_samples: Sequence[int]
+) -> list[list[np.ndarray] | Rejection]:
+    """As `decode`, for each of some windows of the sound. They share the pictures, and the whole sound's peak.
+
+    The fault of one window takes that window's place.
     """
     distinct = list(dict.fromkeys(requests))
     for request in distinct:
@@ -30,16 +40,21 @@ def decode(clip: Clip, probe: Probe, requests: Sequence[Request]) -> list[np.nda
     by_pyav = [each for each in pictures if each not in by_decord]
 
     arrays: dict[Request, np.ndarray] = {each: read_with_decord(clip, probe, each) for each in by_decord}
-    sound = SoundReader(probe, sounds, [0], clip.is_cut) if sounds and clip.first_sample is None else None
+    sound = SoundReader(probe, sounds, first_samples, clip.is_cut) if sounds else None
     if by_pyav or sound:
         with open_media(clip.path) as media:
             frames = FrameReader(media, probe, by_pyav) if by_pyav else None
             _feed(media, probe, frames, sound)
             arrays.update(frames.arrays().items() if frames else ())
-    if sounds:
-        sound = sound or _read_window(clip, probe, sounds)
-        arrays.update((request, sound.waveform(request, clip.first_sample or 0)) for request in sounds)
-    return [arrays[request] for request in requests]
+
+    def window(first: int) -> list[np.ndarray] | Rejection:
+        try:
+            heard = {request: sound.waveform(request, first) for request in sounds} if sound else {}
+        except Rejection as rejection:
+            return rejection
+        return [(arrays | heard)[request] for request in requests]
+
+    return list(map(window, first_samples))
 
 
 def _feed(media: Media, probe: Probe, frames: FrameReader | None, sound: SoundReader | None) -> None:
@@ -61,24 +76,3 @@ def _feed(media: Media, probe: Probe, frames: FrameReader | None, sound: SoundRe
             if not readers:
                 return
             media.skip_all_but(*readers)
-
-
-def _read_window(clip: Clip, probe: Probe, requests: tuple[Sound, ...]) -> SoundReader:
-    """The windows of a file are asked for one after another, and one pass serves them all."""
-    assert clip.first_sample is not None
-    identity = None
-    with suppress(OSError):  # opening the file will name the fault
-        status = Path(clip.path).stat()
-        identity = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    starts = tuple(sorted({clip.first_sample, *sound_windows(probe)}))
-    return _read_windows(replace(clip, first_sample=None), identity, probe, requests, starts)
-
-
-@lru_cache(maxsize=1)
-def _read_windows(
-    clip: Clip, identity: object, probe: Probe, requests: tuple[Sound, ...], starts: tuple[int, ...]
-) -> SoundReader:
-    sound = SoundReader(probe, requests, starts, clip.is_cut)
-    with open_media(clip.path) as media:
-        _feed(media, probe, None, sound)
-    return sound

@@ -13,15 +13,11 @@ _MAX_WINDOWS = 5
 
 @dataclass(frozen=True)
 class Clip:
-    """A local file, or the part of it from `start_seconds` to `end_seconds`.
-
-    `first_sample` picks one of `sound_windows`: a window of the sound, with the peak of the whole.
-    """
+    """A local file, or the part of it from `start_seconds` to `end_seconds`."""
 
     path: str
     start_seconds: float | None = None
     end_seconds: float | None = None
-    first_sample: int | None = None
 
     @property
     def is_cut(self) -> bool:
@@ -155,7 +151,7 @@ Request = FramesByTime | FramesByStride | Sound
 
 
 def sound_windows(probe: Probe, seconds: float = 8.0) -> list[int]:
-    """The `first_sample` of up to five windows, spread over the sound as MMAudio spreads them.
+    """The first samples of up to five windows, spread over the sound as MMAudio spreads them.
 
     A window is 0.1 s longer than the `seconds` that are kept of it. Empty if not even one fits.
     """

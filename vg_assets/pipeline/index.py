@@ -38,9 +38,8 @@ class ClipIndex:
             for key, location, stamp, size, start, end, sample, probe in zip(
                 *(part[name].tolist() for name in columns), strict=True
             ):
-                window = None if sample == NO_WINDOW else sample
                 source = Source(location, stamp, size)
-                yield ClipJob(key.encode(), source, cut_of(start, end), window, self.probes[probe])
+                yield ClipJob(key.encode(), source, cut_of(start, end), max(sample, 0), self.probes[probe])
 
 
 def index_clips(

@@ -78,10 +78,10 @@ class Renderer:
             for preview in previews:
                 with _noting("No preview", preview):
                     job, requests = self._job(preview), self._requests(preview)
-                    started.append((preview, job, requests, pool.decode(job, list(requests.values()))))
-            for preview, job, requests, future in started:
+                    started.append((preview, job, requests, pool.decode([job], list(requests.values()))))
+            for preview, job, requests, wait in started:
                 with _noting("No preview", preview):
-                    pairs = zip(requests.values(), future.result()[0], strict=True)
+                    pairs = zip(requests.values(), wait(0)[0], strict=True)
                     clips.append((preview, job.probe, dict(zip(requests, pairs, strict=True))))
         return clips
 

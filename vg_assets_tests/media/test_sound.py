@@ -8,7 +8,7 @@ from av.stream import Disposition
 from torchaudio.transforms import Resample
 
 from vg_assets.demo.clips import write_sound
-from vg_assets.media.decode import decode
+from vg_assets.media.decode import decode, decode_windows
 from vg_assets.media.picture import PictureDecoder
 from vg_assets.media.probe import probe
 from vg_assets.media.requests import Clip, FramesByTime, Sound, sound_windows
@@ -136,8 +136,14 @@ def test_windows_share_the_files_peak_and_one_pass(tmp_path, bytes_read):
         found = probe(Clip(path))
         bytes_read.clear()
         assert len(sound_windows(found)) == 5
-        for first in sound_windows(found):
+        windows = decode_windows(Clip(path), found, [request], sound_windows(found))
+        for first, (sound,) in zip(sound_windows(found), windows, strict=True):
             expected = mmaudio_resample(samples[first : first + 64800, 0] / peak * 0.95, 8000, 16000)
-            (sound,) = decode(Clip(path, first_sample=first), found, [request])
             np.testing.assert_allclose(sound, expected[:128_000], atol=1e-5)
         assert sum(bytes_read) < 2 * samples.nbytes
+
+
+def test_a_window_past_the_end_costs_only_itself(tmp_path):
+    path = str(write_wav(tmp_path / "a.wav", noise(8000 * 2), 8000))
+    (sound,), late = decode_windows(Clip(path), probe(Clip(path)), [Sound(8000, 8000, True, 1)], [0, 12000])
+    assert (len(sound), late.reason) == (8000, "too_short")

@@ -13,8 +13,9 @@ from vg_assets import VideoGenDataset
 from vg_assets.demo.clips import write_clip, write_sound
 from vg_assets.demo.mmaudio_models import write_models
 from vg_assets.demo.video_models import write_clip_text, write_pipeline
+from vg_assets.extract.readers import ReaderPool
 from vg_assets.recipes import RECIPES
-from vg_assets_tests.project import SHARED, Project
+from vg_assets_tests.project import SHARED, Project, assert_same_set, toy
 
 REAL = SHARED / "media/real"
 SMALL = {"frames": 5, "height": 32, "width": 48}
@@ -84,6 +85,29 @@ def test_sound_files_are_cut_into_windows(tmp_path, settings):
     assert project.rejected() == {"short": "too_short"}
     mean = project.tensors()["mean"]
     assert not np.allclose(mean[0], mean[1], atol=1e-2)
+
+
+def test_a_sound_file_is_decoded_once_for_all_its_windows(tmp_path, monkeypatch):
+    encoders = {asset: toy(asset) for asset in ("text_latents", "audio_latents")}
+    together, alone = (Project(tmp_path, recipe="mmaudio-audio-16k", encoders=encoders) for _ in range(2))
+    for seed, seconds in enumerate((25, 9, 17)):
+        write_sound(together.media / f"{seed}.flac", seed, seconds=seconds, sample_rate=8000)
+    for project in (together, alone):
+        project.write_captions([(seed, caption) for seed in "012" for caption in "ab"])
+    together.compute |= {"batch_size": 8, "decode_workers": 3}
+    calls, read = [], ReaderPool.read
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            ReaderPool, "read", lambda *given, **more: calls.append(given[1]) or read(*given, **more)
+        )
+        together.encode()
+    assert calls.count("decode") == 3
+
+    together.build()
+    alone.output = tmp_path / "alone"
+    monkeypatch.setattr("vg_assets.extract.backlog.LARGEST_TASK", 1)
+    assert alone.build()["audio_latents"] == 6
+    assert_same_set(together, alone)
 
 
 @pytest.mark.parametrize("recipe", ["cogvideox", "wan"])

@@ -83,9 +83,9 @@ def work(monkeypatch):
     """The names of the clips that are decoded, and of the assets whose models are asked for."""
     done, decode, model = [], ReaderPool.decode, Device.model
 
-    def noted_decode(self, job, *rest):
-        done.append(job.source.location.rpartition("/")[2])
-        return decode(self, job, *rest)
+    def noted_decode(self, jobs, *rest):
+        done.append(jobs[0].source.location.rpartition("/")[2])
+        return decode(self, jobs, *rest)
 
     def noted_model(self, feature, precision):
         done.append(feature.asset)
