@@ -28,16 +28,16 @@ def build(recipe: str, on_gpu: tuple[int, int], on_cpu: tuple[int, int], **optio
 
 
 BENCHMARKS = {
-    "mmaudio-16k": build("mmaudio-16k", (400, 40), (24, 6), skilled=GPU),
+    "mmaudio-16k": build("mmaudio-16k", (400, 40), (24, 24), skilled=GPU),
     "mmaudio-16k, 360p, few captions": build(
-        "mmaudio-16k", (200, 24), (24, 6), size=P360, distinct_captions=4
+        "mmaudio-16k", (200, 24), (24, 24), size=P360, distinct_captions=4
     ),
-    "mmaudio-44k, 1080p, 60 s": build("mmaudio-44k", (100, 24), (12, 6), size=P1080, seconds=60),
-    "mmaudio-audio-16k": build("mmaudio-audio-16k", (4000, 800), (600, 120)),
-    "mmaudio-audio-44k, 60 s": build("mmaudio-audio-44k", (800, 160), (120, 24), seconds=60),
-    "scepter, 4K": build("scepter", (32, 4), (6, 3), size=P2160),
-    "cogvideox": build("cogvideox", (64, 6), (24, 6)),
-    "wan": build("wan", (64, 6), (24, 6)),
+    "mmaudio-44k, 1080p, 60 s": build("mmaudio-44k", (100, 24), (12, 12), size=P1080, seconds=60),
+    "mmaudio-audio-16k": build("mmaudio-audio-16k", (4000, 800), (600, 600)),
+    "mmaudio-audio-44k, 60 s": build("mmaudio-audio-44k", (800, 160), (120, 120), seconds=60),
+    "scepter, 4K": build("scepter", (32, 4), (6, 6), size=P2160),
+    "cogvideox": build("cogvideox", (64, 6), (24, 24)),
+    "wan": build("wan", (64, 6), (24, 24)),
     "opensora-text": build("opensora-text", (400, 20), (400, 20), captions_a_file=3),
     "opensora-text, 360p, few captions": build(
         "opensora-text", (400, 20), (400, 20), size=P360, distinct_captions=10

@@ -49,7 +49,8 @@ def ours(started: float, document: dict[str, Any], path: Path) -> dict[str, Any]
         torch.cuda.set_per_process_memory_fraction(min(1.0, share))
     build = Build.of(parse_config(document, path), "bench", "train")
     clips = build.index.rows["clip_key"].nunique()
-    encode_features(build, build.dataset.text_assets)
+    if build.dataset.text_assets:
+        encode_features(build, build.dataset.text_assets)
     marks, advance = [], progress.Progress.advance
 
     def marking(self: progress.Progress, count: int) -> None:
