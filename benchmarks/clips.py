@@ -16,7 +16,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from vg_assets.demo.clips import tones
-from vg_assets.media.write import mux_sound, write_audio
+from vg_assets.media.write import add_sound_track, mux_sound, write_audio
 
 # x264 undershoots on scenes this short, and lands near the 1.2 Mbit/s of a 720p VGGSound clip.
 _BITS_A_PIXEL = 1_650_000 / (1280 * 720 * 30)
@@ -69,7 +69,7 @@ def _write_scene(path: Path, seed: int, size: tuple[int, int], fps: int) -> None
     settings = f"stitchable=1:bitrate={kilobits}:vbv-maxrate={kilobits}:vbv-bufsize={kilobits}:ref=3:subme=4"
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", fps, {"preset": "veryfast", "x264-params": settings})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         stream.codec_context.thread_count = 1
         for number, frame in enumerate(_film(seed, size, fps)):
             frame.pts = number
@@ -100,7 +100,7 @@ def _join(path: Path, scenes: list[Path], seed: int) -> None:
     with av.open(path, "w") as container:
         with av.open(scenes[0]) as first:
             video = container.add_stream_from_template(first.streams.video[0])
-        audio = container.add_stream("aac", _SAMPLE_RATE, {"aac_coder": "fast"}, layout="mono")
+        audio = add_sound_track(container, "aac", _SAMPLE_RATE)
         mux_sound(container, audio, tones(seed, len(scenes), _SAMPLE_RATE))
         for second, scene in enumerate(scenes):
             with av.open(scene) as source:

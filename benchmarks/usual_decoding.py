@@ -39,7 +39,7 @@ class Clips(Dataset):
             video, audio = container.streams.video[0], container.streams.audio[0]
             video.codec_context.thread_count = 1
             clip, sync = _AtRate(video, 8, 8), _AtRate(video, 25, 8)
-            chunks, source_rate = [], audio.sample_rate
+            chunks, source_rate = [], audio.codec_context.sample_rate
             for frame in container.decode(video, audio):
                 if isinstance(frame, av.AudioFrame):
                     chunks.append(frame.to_ndarray())
@@ -59,10 +59,8 @@ class SoundWindows(Dataset):
         self.paths, self.rate, self.windows = paths, rate, []
         for number, path in enumerate(paths):
             with av.open(path) as container:
-                samples, length = (
-                    container.streams.audio[0].duration,
-                    int(8.1 * container.streams.audio[0].rate),
-                )
+                stream = container.streams.audio[0]
+                samples, length = stream.duration, int(8.1 * stream.codec_context.sample_rate)
             count = min(5, samples // length)
             self.windows += [
                 (number, n * ((samples - length) // max(count - 1, 1)), length) for n in range(count)
@@ -97,7 +95,8 @@ class _AtRate:
         graph.threads = 1
         filters = graph.add("fps", str(fps)), graph.add("format", "rgb24"), graph.add("buffersink")
         graph.link_nodes(graph.add_buffer(template=stream), *filters).configure()
-        self._frames = torch.empty((int(fps * duration), stream.height, stream.width, 3), dtype=torch.uint8)
+        codec = stream.codec_context
+        self._frames = torch.empty((int(fps * duration), codec.height, codec.width, 3), dtype=torch.uint8)
         self._count = 0
 
     def push(self, frame: av.VideoFrame | None) -> None:

@@ -12,7 +12,7 @@ from vg_assets.defs.automation import backfill_condition
 from vg_assets.defs.resources import Builds
 from vg_assets.defs.scope import GPU_POOL, Scope
 from vg_assets.errors import VgAssetsError
-from vg_assets.media.requests import CODE_VERSION
+from vg_assets.media.requests import PROBE_VERSION
 from vg_assets.pipeline.audit import AuditFailed
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.encode import encode_features
@@ -106,7 +106,7 @@ def _clip_index(scope: Scope) -> dg.AssetsDefinition:
     description = (
         "One row is a clip: its content hash, its size, length and rates, and whether the recipe can use it."
     )
-    version = digest(CODE_VERSION, scope.dataset.recipe_settings())
+    version = digest(PROBE_VERSION, scope.dataset.recipe_settings())
     return define(
         scope, "clip_index", [asset_spec(scope, "clip_index", description, ["captions"], version)], body
     )

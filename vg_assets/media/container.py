@@ -17,7 +17,7 @@ from vg_assets.errors import Reason, Rejection
 _FORMATS = (
     "mov,matroska,mpegts,mpeg,avi,flv,asf,ogg,mxf,nut,dv,rm,ivf,yuv4mpegpipe,gif,apng,"
     "wav,w64,flac,mp3,aac,aiff,caf,au,ac3,eac3,amr,wv,ape,nistsphere,"
-    "jpeg_pipe,mjpeg,png_pipe,webp_pipe,bmp_pipe,tiff_pipe"
+    "jpeg_pipe,jpeg_mpf,mjpeg,png_pipe,webp_pipe,bmp_pipe,tiff_pipe"
 )
 _COVER = Disposition.attached_pic | Disposition.timed_thumbnails
 _IMAGE_CODECS = ("mjpeg", "png", "bmp", "webp", "gif")
@@ -29,7 +29,9 @@ class Media:
     def __init__(self, container: InputContainer) -> None:
         self.container = container
         self.format = container.format.name.split(",")[0]
-        self.is_image = self.format.endswith(("_pipe", "mjpeg"))  # a small JPEG with others appended
+        self.is_image = self.format.endswith(
+            ("_pipe", "_mpf", "mjpeg")
+        )  # the last two: JPEGs with others appended
         pictures = [stream for stream in container.streams.video if not stream.disposition & _COVER]
         self.video = max(pictures, key=_rank_picture, default=None)
         self.audio = max(container.streams.audio, key=_rank_sound, default=None)
@@ -41,8 +43,6 @@ class Media:
         """Every track's packets, then an empty one for each track, which flushes its decoder."""
         try:
             yield from self.container.demux()
-        except IndexError:  # PyAV, its flushing done, trips over a track that appeared mid-file
-            return
         except av.InvalidDataError:  # how some formats report that the file was cut off
             for stream in self.container.streams:
                 packet: av.Packet = av.Packet()
@@ -83,7 +83,7 @@ def open_media(path: str) -> Iterator[Media]:
 def time_base(stream: Stream) -> Fraction:
     """Seconds a tick. Every track that is read from a file has one."""
     assert stream.time_base
-    return stream.time_base
+    return Fraction(stream.time_base.num, stream.time_base.den)
 
 
 class _File(io.FileIO):
@@ -112,7 +112,7 @@ class _File(io.FileIO):
 def _open_container(file: _File) -> InputContainer:
     options = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
     try:
-        return av.open(file, "r", container_options=options, metadata_errors="replace")
+        return av.open(file, "r", container_options=options)
     except av.FFmpegError as error:
         detail = "not a whole video, sound file or image of a known format (playlists are not followed)"
         raise Rejection(Reason.UNREADABLE, detail if file.seek(0, 2) else "the file is empty") from error

@@ -67,9 +67,9 @@ def _feed(media: Media, probe: Probe, frames: FrameReader | None, sound: SoundRe
     }
     media.skip_all_but(*readers)
     for packet in media.packets():
-        reader = readers.get(packet.stream)
-        if reader is None:
+        if packet.stream not in readers:
             continue
+        reader = readers[packet.stream]
         reader.add(packet)
         if reader.done:
             del readers[packet.stream]

@@ -86,9 +86,9 @@ def _scan(media: Media, tracks: _Tracks, end: float) -> None:
     last_end = 0.0
     for packet in media.packets():
         tracks.add(packet)
-        if packet.dts is None:
-            continue
         stream = packet.stream
+        if stream is None or packet.dts is None:
+            continue
         now = packet.dts * ticks[stream]
         last_end = max(last_end, (max(packet.pts or 0, packet.dts) + (packet.duration or 0)) * ticks[stream])
         before, reached[stream] = reached.get(stream, now), now

@@ -50,7 +50,7 @@ class SoundReader:
             del self._damaged_at[_MAX_DAMAGED_PACKETS + 1 :]
             return
         for frame in frames:
-            assert isinstance(frame, av.AudioFrame)
+            assert packet.stream and isinstance(frame, av.AudioFrame)
             position = self._locate(frame, packet.stream.container.format.name)
             samples = self._to_mono(frame)
             self._place(samples, position)

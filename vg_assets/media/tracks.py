@@ -1,4 +1,4 @@
-"""Tallies a track's packets as they pass, in constant memory. Only its first frame is decoded."""
+"""Tallies a track's packets as they pass, in constant memory. Only frames at its ends are decoded."""
 
 import math
 import struct
@@ -168,7 +168,7 @@ class SoundTrack:
         self.zero: float | None = None
         self.end = -math.inf
         self.fault = ""
-        self._has_padding = media.format == "mp3"  # other formats take it off the packet's duration
+        self._previous: av.Packet | None = None
         if self.stream:
             self._tick = float(time_base(self.stream))
             if not self.stream.codec_context:
@@ -185,12 +185,18 @@ class SoundTrack:
         if packet.pts is None or packet.is_discard:
             return
         seconds = (packet.duration or 0) * self._tick
-        if self.sample_rate and self._has_padding and packet.has_sidedata("skip_samples"):
-            _, padding = struct.unpack_from("<II", bytes(packet.get_sidedata("skip_samples")))
-            seconds -= padding / self.sample_rate
-            if seconds < 0.5 / self.sample_rate:
-                return
-        self.end = max(self.end, packet.pts * self._tick + seconds)
+        if self.sample_rate and self._previous and _ends_in_padding(packet):
+            with suppress(av.FFmpegError):
+                seconds = self._count_samples(self._previous, packet) / self.sample_rate
+        self._previous = packet
+        if seconds or not _ends_in_padding(packet):
+            self.end = max(self.end, packet.pts * self._tick + seconds)
+
+    def _count_samples(self, previous: av.Packet, packet: av.Packet) -> int:
+        """Only some formats take the padding off a packet's duration. The decoder always drops it."""
+        assert self.stream
+        self.stream.codec_context.decode(previous)  # a Vorbis packet's length depends on the one before
+        return sum(frame.samples for frame in self.stream.codec_context.decode(packet))
 
     def _find_first_frame(self, packet: av.Packet) -> None:
         assert self.stream
@@ -203,3 +209,10 @@ class SoundTrack:
             self.fault = f"the sound is at {frames[0].sample_rate:,} Hz; the limit is {MAX_SAMPLE_RATE:,}"
         elif frames:
             self.sample_rate, self.zero, self.fault = frames[0].sample_rate, frames[0].time or 0.0, ""
+
+
+def _ends_in_padding(packet: av.Packet) -> bool:
+    if not packet.has_sidedata("skip_samples"):
+        return False
+    _, at_end = struct.unpack_from("<II", bytes(packet.get_sidedata("skip_samples")))
+    return at_end > 0

@@ -36,11 +36,12 @@ def write_video(
         video = container.add_stream(
             "libx264", Fraction(fps).limit_denominator(1001), {"preset": "veryfast", "crf": "18"}
         )
-        video.width, video.height, video.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
-        video.codec_context.colorspace, video.codec_context.color_range = _BT601, ColorRange.MPEG
-        video.codec_context.thread_count = 1  # the bytes would otherwise depend on the machine's cores
+        codec = video.codec_context
+        codec.width, codec.height, codec.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
+        codec.colorspace, codec.color_range = _BT601, ColorRange.MPEG
+        codec.thread_count = 1  # the bytes would otherwise depend on the machine's cores
         if sound is not None:
-            mux_sound(container, container.add_stream("aac", sample_rate, layout="mono"), sound)
+            mux_sound(container, add_sound_track(container, "aac", sample_rate), sound)
         for number, pixels in enumerate(chain([first], remaining)):
             frame = av.VideoFrame.from_ndarray(np.pad(pixels, padding, mode="edge"), format="rgb24")
             frame.pts = number
@@ -51,14 +52,20 @@ def write_video(
 def write_audio(path: str | Path, sound: np.ndarray, sample_rate: int) -> None:
     """Write float32 (samples,) sound in the format that the name ends in, such as .flac or .wav."""
     with av.open(f"file:{path}", "w") as container:
-        stream = container.add_stream(container.default_audio_codec, sample_rate, layout="mono")
-        assert isinstance(stream, AudioStream)
-        mux_sound(container, stream, sound)
+        mux_sound(container, add_sound_track(container, container.default_audio_codec, sample_rate), sound)
+
+
+def add_sound_track(container: OutputContainer, codec: str, sample_rate: int) -> AudioStream:
+    """A mono track. FFmpeg 9.1's other AAC coders never return from some sounds, such as a beep at 16 kHz."""
+    options = {"aac_coder": "fast"} if codec == "aac" else {}
+    stream = container.add_stream(codec, sample_rate, options, layout="mono")
+    assert isinstance(stream, AudioStream)
+    return stream
 
 
 def mux_sound(container: OutputContainer, stream: AudioStream, sound: np.ndarray) -> None:
     """Encode float32 (samples,) as the whole of a mono track."""
     samples = np.clip(sound, -1, 1).astype(np.float32)[None]
     frame = av.AudioFrame.from_ndarray(samples, format="fltp", layout="mono")
-    frame.sample_rate, frame.pts = stream.sample_rate, 0
+    frame.sample_rate, frame.pts = stream.codec_context.sample_rate, 0
     container.mux(stream.encode(frame) + stream.encode())

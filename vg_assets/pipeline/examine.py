@@ -13,7 +13,7 @@ from vg_assets.extract.dispatch import working
 from vg_assets.extract.index_worker import IndexWorker
 from vg_assets.extract.progress import Progress
 from vg_assets.extract.tasks import Cut, IndexJob, Source
-from vg_assets.media.requests import CODE_VERSION, Probe
+from vg_assets.media.requests import PROBE_VERSION, Probe
 from vg_assets.sources.locations import redact
 from vg_assets.store.store import Store
 
@@ -31,7 +31,7 @@ def cut_text(cut: Cut) -> str:
 
 def examine(clips: pd.DataFrame, store: Store, compute: Compute, label: str) -> pd.DataFrame:
     """For each clip, in order: `content`, the fields of its Probe, and `reason` and `detail` if it has none."""
-    hashes, probes = store.ledger("files", "path"), store.ledger(f"probes-{CODE_VERSION}", "content", "cut")
+    hashes, probes = store.ledger("files", "path"), store.ledger(f"probes-{PROBE_VERSION}", "content", "cut")
     empty = pd.DataFrame([vars(Probe()) | dict.fromkeys(("reason", "detail", "content", "cut"), "")]).iloc[:0]
     known_hashes, known_probes = hashes.read(), probes.read()
     table = clips.assign(content="")

@@ -11,6 +11,7 @@ from vg_assets.errors import Rejection
 from vg_assets.media.decode import decode
 from vg_assets.media.probe import probe
 from vg_assets.media.requests import Clip, Resize
+from vg_assets.media.write import add_sound_track
 
 SHARED = Path(__file__).parents[3] / "shared"
 WIDTH, HEIGHT, BITS = 96, 32, 12
@@ -63,10 +64,11 @@ def write(
         options = {"preset": "veryfast", "x264-params": "keyint=45:scenecut=0:bframes=3:b-adapt=0"}
     with av.open(f"file:{path}", "w", options=muxer_options or {}) as container:
         video = container.add_stream(codec, Fraction(fps), options)
-        video.width, video.height, video.codec_context.thread_count = WIDTH, HEIGHT, 1
+        encoder = video.codec_context
+        encoder.width, encoder.height, encoder.thread_count = WIDTH, HEIGHT, 1
         if prepare:
             prepare(video)
-        audio = None if sound is None else container.add_stream(audio_codec, 16000, layout="mono")
+        audio = None if sound is None else add_sound_track(container, audio_codec, 16000)
         container.start_encoding()
         packets = []
         for number, tick in enumerate(range(frames) if ticks is None else ticks):

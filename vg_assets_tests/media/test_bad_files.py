@@ -112,7 +112,9 @@ def test_a_name_is_only_a_name(tmp_path, monkeypatch, name):
 @pytest.mark.parametrize("cut", [{}, {"start": 0.5, "end": 4}])
 def test_hdr_is_rejected_by_name_and_its_sound_is_still_good(tmp_path, transfer, kind, cut):
     path = write(
-        tmp_path / "a.mp4", sound=beep(4), prepare=lambda video: setattr(video, "color_trc", transfer)
+        tmp_path / "a.mp4",
+        sound=beep(4),
+        prepare=lambda video: setattr(video.codec_context, "color_trc", transfer),
     )
     fault = rejection(path, SOUND, FRAME, **cut)
     assert (fault.reason, fault.request) == ("hdr", FRAME) and kind in fault.detail

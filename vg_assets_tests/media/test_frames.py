@@ -113,7 +113,9 @@ def test_resize_gives_torchvisions_pixels(height, width, target, size):
 
 @pytest.mark.parametrize("pix_fmt", ["yuv420p", "yuv444p", "yuv420p10le"])
 def test_pixels_are_pyavs(tmp_path, pix_fmt):
-    path = write(tmp_path / "a.mp4", 5, prepare=lambda video: setattr(video, "pix_fmt", pix_fmt))
+    path = write(
+        tmp_path / "a.mp4", 5, prepare=lambda video: setattr(video.codec_context, "pix_fmt", pix_fmt)
+    )
     with av.open(path) as container:
         expected = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
     assert np.array_equal(read(path, FramesByStride(5, AS_IS))[0], expected)
@@ -144,9 +146,10 @@ def test_a_still_is_one_frame_turned_as_its_exif_says(tmp_path, suffix, tag):
         assert np.abs(read_whole(path) - np.asarray(ImageOps.exif_transpose(image))).mean() < 3
 
 
-def test_maps_appended_to_a_photo_are_not_frames(tmp_path):
+@pytest.mark.parametrize("map_size", [(48, 16), (192, 64)])
+def test_maps_appended_to_a_photo_are_not_frames(tmp_path, map_size):
     photo, path = Image.fromarray(numbered(5)), tmp_path / "a.jpg"
-    photo.save(path, "MPO", save_all=True, append_images=[Image.new("RGB", (48, 16))])
+    photo.save(path, "MPO", save_all=True, append_images=[Image.new("RGB", map_size)])
     assert probe(Clip(str(path))).is_still
     assert numbers(read(path, FramesByTime(1, 8, AS_IS))[0]) == [5]
 

@@ -5,6 +5,7 @@ import hashlib
 import shutil
 import subprocess
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -115,3 +116,16 @@ def test_awkward_files(awkward):
         seen, lead = observe(awkward / row["file"])
         assert seen == (row["status"], row["reason"], row["display_size"], row["marker_corner"]), row["file"]
         assert abs(lead) <= 0.045, row["file"]
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("suffix", ["ogg", "opus", "mp3", "m4a"])
+def test_a_probe_counts_the_samples_that_the_decoder_gives(tmp_path, suffix):
+    """The audio recipes place their windows by this count."""
+    path = tmp_path / f"a.{suffix}"
+    for length in [1500, *np.random.default_rng(0).integers(20_000, 60_000, 3)]:
+        source = ["-f", "lavfi", "-i", "anoisesrc=seed=1", "-af", f"atrim=end_sample={length}"]
+        subprocess.run(["ffmpeg", "-v", "error", "-nostdin", "-y", *source, path], check=True)
+        with av.open(path) as container:
+            decoded = sum(frame.samples for frame in container.decode(audio=0))
+        assert probe(Clip(str(path))).samples == decoded

@@ -12,7 +12,7 @@ from vg_assets.media.decode import decode, decode_windows
 from vg_assets.media.picture import PictureDecoder
 from vg_assets.media.probe import probe
 from vg_assets.media.requests import Clip, FramesByTime, Sound, sound_windows
-from vg_assets.media.write import mux_sound, write_audio
+from vg_assets.media.write import add_sound_track, mux_sound, write_audio
 from vg_assets_tests.media.samples import AS_IS, beep, beep_seconds, read, rejection, remux, write
 
 THREE_SECONDS = Sound(16000, 48000, True, 512)
@@ -107,7 +107,7 @@ def test_sound_counts_from_the_first_picture(
 
 def test_the_default_track_is_the_one_that_is_heard(tmp_path):
     with av.open(path := tmp_path / "a.mkv", "w") as container:
-        first, second = (container.add_stream("flac", 16000, layout="mono") for _ in range(2))
+        first, second = (add_sound_track(container, "flac", 16000) for _ in range(2))
         second.disposition = Disposition.default
         mux_sound(container, first, beep(3, at=1))
         mux_sound(container, second, beep(3, at=2))
@@ -126,6 +126,15 @@ def test_a_gap_is_silence(tmp_path):
 def test_probe_counts_the_samples_without_the_encoders_padding(tmp_path, suffix):
     write_sound(path := tmp_path / f"a.{suffix}", 0, seconds=1.234)
     assert probe(Clip(str(path))).samples == round(1.234 * 44100)
+
+
+def test_tags_that_are_not_utf_8_do_no_harm(tmp_path):
+    with av.open(path := tmp_path / "a.flac", "w") as container:
+        container.metadata["title"] = "cafe"
+        mux_sound(container, add_sound_track(container, "flac", 16000), beep(3))
+    assert path.read_bytes().count(b"=cafe") == 1
+    path.write_bytes(path.read_bytes().replace(b"=cafe", "=café".encode("latin-1")))
+    assert beep_seconds(read(path, THREE_SECONDS)[0]) == pytest.approx(2, abs=0.003)
 
 
 def test_windows_share_the_files_peak_and_one_pass(tmp_path, bytes_read):
