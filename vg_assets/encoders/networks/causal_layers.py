@@ -68,6 +68,9 @@ class Conv:
                 x, self.weight, self.padding, self.stride, dilation, 1,
                 benchmark=False, deterministic=False, allow_tf32=True,
             )  # fmt: skip
+        elif x.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+            # For one clip of small frames, F.conv3d would choose a kernel that is many times slower.
+            y = torch.mkldnn_convolution(x, self.weight, None, self.padding, self.stride, dilation, 1)
         else:
             y = (F.conv3d if over_time else F.conv2d)(x, self.weight, None, self.stride, self.padding)
         y = y.movedim(1, -1).contiguous()
