@@ -9,6 +9,7 @@ import shutil
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -39,16 +40,28 @@ def start_up(folder: Path) -> dict[str, float]:
     }
 
 
+def _level(source: Path, spare: Path) -> None:
+    """Start each side alike: its source on the disk alone, as a large set is, and the memory used before.
+
+    A virtual machine's first use of a page costs many times more than copying it.
+    """
+    shutil.rmtree(shutil.copytree(source, spare))
+    os.sync()
+    for path in filter(Path.is_file, source.rglob("*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def publishing(folder: Path, rows: int) -> dict[str, float]:
     """Rows of 1.2 MB, as MMAudio's are. Both sides end with an fsync; ours also checks, audits and deletes shards."""
     build = Build.of(load_config(write_project(folder, rows, text_width=75_000)), "vgg", "train")
     for assets in (build.dataset.text_assets, build.dataset.media_assets):
         encode_features(build, assets)
-    os.sync()
+    _level(build.store.features, folder / "copy")
     started = time.perf_counter()
     version = publish(build).version
     ours = time.perf_counter() - started
-    os.sync()
+    _level(version.path, folder / "copy")
     started = time.perf_counter()
     for file in shutil.copytree(version.path, folder / "copy").rglob("*"):
         sync(file)
@@ -63,11 +76,14 @@ def publishing(folder: Path, rows: int) -> dict[str, float]:
 
 
 def run(publish_rows: int = 4000) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as scratch:
-        return {
-            "start-up": start_up(Path(scratch, "a")),
-            "publishing": publishing(Path(scratch, "b"), publish_rows),
-        }
+    """Publishing is given round by round, since a disk's speed swings widely."""
+
+    def in_scratch(job: Callable[..., dict[str, float]], *arguments: int) -> dict[str, float]:
+        with tempfile.TemporaryDirectory() as scratch:
+            return job(Path(scratch), *arguments)
+
+    rounds = [in_scratch(publishing, publish_rows) for _ in range(REPEATS)]
+    return {"start-up": in_scratch(start_up), "publishing": rounds}
 
 
 if __name__ == "__main__":
