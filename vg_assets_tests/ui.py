@@ -33,11 +33,17 @@ def running_ui(project):
 
     with (log := project.folder / "ui.log").open("w") as output:
         server = project.popen(
-            "ui", "--port", port, stdout=output, stderr=subprocess.STDOUT, start_new_session=True
+            *("ui", "--port", port),
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),  # as `&` does in a script
         )
     try:
         wait_until(is_up)
         yield f"http://127.0.0.1:{port}"
+        server.terminate()
+        assert server.wait(90) == 0
     finally:
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)

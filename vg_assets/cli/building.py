@@ -79,4 +79,6 @@ def ui(
     quiet = "-Wignore:Function `dev_command`"  # it advises `dg dev`, which needs a package that we do not
     arguments = ["dev", "-m", "vg_assets.definitions", "-h", host, "-p", str(port)]
     command = [sys.executable, quiet, "-m", "dagster", *arguments]
+    # A script's `&` ignores SIGINT. Dagster gives SIGTERM the same handler, so `kill` would not stop it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execve(sys.executable, command, {**os.environ, "DAGSTER_HOME": home, ENVIRONMENT: str(loaded.path)})

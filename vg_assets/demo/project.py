@@ -69,6 +69,9 @@ def _models_and_sizes(folder: Path, recipe: str) -> dict[str, Any]:
         paths = write_models(folder, tiny=False)
         paths["audio_vae"] = paths[f"audio_vae_{recipe[-3:]}"]
         return {"models": {name: paths[name] for name in RECIPES[recipe].default_models if name in paths}}
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
     if recipe == "opensora-text":
         return {"models": {"text": write_clip_text(folder)}}
     pipeline = write_pipeline(folder, "wan" if recipe == "wan" else "cogvideox")
