@@ -29,9 +29,8 @@ class Media:
     def __init__(self, container: InputContainer) -> None:
         self.container = container
         self.format = container.format.name.split(",")[0]
-        self.is_image = self.format.endswith(
-            ("_pipe", "_mpf", "mjpeg")
-        )  # the last two: JPEGs with others appended
+        # A JPEG with others appended may be taken for `jpeg_mpf` or `mjpeg`.
+        self.is_image = self.format.endswith(("_pipe", "_mpf", "mjpeg"))
         pictures = [stream for stream in container.streams.video if not stream.disposition & _COVER]
         self.video = max(pictures, key=_rank_picture, default=None)
         self.audio = max(container.streams.audio, key=_rank_sound, default=None)

@@ -28,9 +28,8 @@ triton = pytest.importorskip("triton")
 pytestmark = [
     pytest.mark.skipif(torch.cuda.is_available(), reason="test_gpu.py runs on the real thing"),
     pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="fake CUDA tensors need a CUDA build"),
-    pytest.mark.filterwarnings(
-        "ignore:Accessing the data pointer of FakeTensor"
-    ),  # Triton asks for its alignment
+    # Triton asks for a tensor's alignment.
+    pytest.mark.filterwarnings("ignore:Accessing the data pointer of FakeTensor"),
 ]
 
 GPU = "cuda:0"
