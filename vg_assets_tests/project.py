@@ -145,6 +145,10 @@ def overwrite(file, offset, data):
         opened.write(data)
 
 
+def flip_bit(file, offset):
+    overwrite(file, offset, bytes([file.read_bytes()[offset] ^ 1]))
+
+
 def wait_until(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not condition():

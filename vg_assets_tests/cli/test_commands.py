@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from vg_assets.demo.clips import write_sound
-from vg_assets_tests.project import Project, overwrite, toy
+from vg_assets_tests.project import Project, flip_bit, toy
 
 
 def test_build_prints_one_json_list(project, cli):
@@ -139,7 +139,7 @@ def test_verify(project, cli):
     ran = cli(project, "verify")
     assert ran.code == 0
     assert "sync_features  error 0.0e+00 in 2 rows" in ran.out
-    overwrite(project.current() / "memmap/mean.memmap", 81, b"?")
+    flip_bit(project.current() / "memmap/mean.memmap", 81)
     ran = cli(project, "verify")
     assert ran.code == 1
     assert "audio_latents does not match its checksums at c1" in ran.out

@@ -7,7 +7,7 @@ from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline import draft, encode, publish
 from vg_assets.pipeline.audit import AuditFailed
 from vg_assets.pipeline.verify import verify
-from vg_assets_tests.project import Project, assert_same_set, overwrite
+from vg_assets_tests.project import Project, assert_same_set, flip_bit, overwrite
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_verify_names_two_swapped_rows_and_the_next_build_repairs_them(built, cl
 
 def test_verify_names_a_flipped_byte(built, clean):
     file = built.current() / "memmap/std.memmap"
-    overwrite(file, 2 * 80, bytes([file.read_bytes()[2 * 80] ^ 1]))
+    flip_bit(file, 2 * 80)
     assert verified(built).faults == ["audio_latents does not match its checksums at c2."]
     assert built.build() == {"audio_latents": 1}
     assert_same_set(built, clean)

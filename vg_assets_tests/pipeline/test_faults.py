@@ -25,7 +25,7 @@ from vg_assets.pipeline.encode import encode_features
 from vg_assets.pipeline.publish import publish
 from vg_assets.store import blocks, places
 from vg_assets_tests import toys
-from vg_assets_tests.project import MEDIA_ASSETS, Project, overwrite, toy
+from vg_assets_tests.project import MEDIA_ASSETS, Project, flip_bit, toy
 
 
 def test_a_corrupt_clip_shifts_no_row(tmp_path, tiny_models):
@@ -315,7 +315,7 @@ def test_a_damaged_row_is_not_copied_into_a_new_version(project):
     project.add_clips(3)
     project.build()
     right = project.tensors()["mean"]
-    overwrite(project.current() / "memmap/mean.memmap", 90, b"\x7f")
+    flip_bit(project.current() / "memmap/mean.memmap", 90)
     project.add_clips(4)
     assert project.build()["audio_latents"] == 2
     np.testing.assert_array_equal(project.tensors()["mean"][:3], right)
