@@ -185,12 +185,14 @@ class SoundTrack:
         if packet.pts is None or packet.is_discard:
             return
         seconds = (packet.duration or 0) * self._tick
-        if self.sample_rate and self._previous and _ends_in_padding(packet):
-            with suppress(av.FFmpegError):
-                seconds = self._count_samples(self._previous, packet) / self.sample_rate
-        self._previous = packet
-        if seconds or not _ends_in_padding(packet):
-            self.end = max(self.end, packet.pts * self._tick + seconds)
+        previous, self._previous = self._previous, packet
+        if _ends_in_padding(packet):
+            if self.sample_rate and previous:
+                with suppress(av.FFmpegError):
+                    seconds = self._count_samples(previous, packet) / self.sample_rate
+            if not seconds:  # nothing but padding
+                return
+        self.end = max(self.end, packet.pts * self._tick + seconds)
 
     def _count_samples(self, previous: av.Packet, packet: av.Packet) -> int:
         """Only some formats take the padding off a packet's duration. The decoder always drops it."""
