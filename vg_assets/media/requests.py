@@ -6,7 +6,7 @@ from typing import Literal
 from vg_assets.errors import Reason, Rejection
 
 CODE_VERSION = 1
-"""Raise it when a decoded array changes by more than the audit allows. Every clip is then encoded again."""
+"""Raise it when a decoded array changes by more than rounding. Every clip is then encoded again."""
 PROBE_VERSION = 2
 """Raise it when a probe changes for any file. Every file is then probed again."""
 
