@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader
 
 from benchmarks.clips import make_clips
 from benchmarks.usual_decoding import TO_FLOAT, TO_SIGNED, Clips
-from vg_assets.extract.crews import usable_cores
+from vg_assets.extract.pools import usable_cores
 from vg_assets.extract.readers import ReaderPool
 from vg_assets.extract.tasks import ClipJob, Source
 from vg_assets.media.decode import decode

@@ -18,12 +18,12 @@ import torch
 from torch import Tensor
 
 from benchmarks.mmaudio_stock import Stock, allow_tf32, write_random_checkpoints
-from vg_assets.encoders.audio_vae import AudioVae, AudioVae16k, AudioVae44k
-from vg_assets.encoders.dfn_clip import ClipFrames, ClipText
 from vg_assets.encoders.spec import EncoderSpec, Runtime
-from vg_assets.encoders.synchformer import Synchformer
 from vg_assets.encoders.weights import find_weights
 from vg_assets.media.requests import FramesByTime, Sound
+from vg_assets.recipes.mmaudio.audio_vae import AudioVae, AudioVae16k, AudioVae44k
+from vg_assets.recipes.mmaudio.dfn_clip import ClipFrames, ClipText
+from vg_assets.recipes.mmaudio.synchformer import Synchformer
 
 ENCODERS: dict[str, tuple[Any, str]] = {
     "clip_frames": (ClipFrames, "clip"),

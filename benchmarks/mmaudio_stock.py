@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vg_assets.encoders import dfn_clip, synchformer
-from vg_assets.encoders.audio_vae import AudioVae, AudioVae16k, AudioVae44k
 from vg_assets.encoders.sizes import read_sizes
 from vg_assets.encoders.weights import find_weights
+from vg_assets.recipes.mmaudio import dfn_clip, synchformer
+from vg_assets.recipes.mmaudio.audio_vae import AudioVae, AudioVae16k, AudioVae44k
 
 CLIP_FRAMES_A_CALL = 256
 """Four clips' worth, which is as fast as more. The 512 frames of a whole batch need twice the memory."""

@@ -17,13 +17,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.video_stock import load_stock, write_full_size_vae
-from vg_assets.demo.video_models import Family
-from vg_assets.encoders.cogvideox_vae import CogVideoXVae
+from benchmarks.video_stock import Family, load_stock, write_full_size_vae
 from vg_assets.encoders.spec import Runtime
-from vg_assets.encoders.wan_vae import WanVae
 from vg_assets.encoders.weights import find_weights
 from vg_assets.media.requests import FramesByTime, Resize
+from vg_assets.recipes.cogvideox.vae import CogVideoXVae
+from vg_assets.recipes.wan.vae import WanVae
 
 DEVICE = "cuda:0"
 RECIPES: dict[Family, Any] = {"cogvideox": (CogVideoXVae, (49, 480, 720)), "wan": (WanVae, (81, 480, 832))}

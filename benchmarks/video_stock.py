@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import torch
 from diffusers import AutoencoderKLCogVideoX, AutoencoderKLWan
 from torch import Tensor
 
-from vg_assets.demo.video_models import Family
+Family = Literal["cogvideox", "wan"]
 
 CLASSES = {"cogvideox": AutoencoderKLCogVideoX, "wan": AutoencoderKLWan}
 DTYPES = {"cogvideox": torch.bfloat16, "wan": torch.float32}

@@ -1,6 +1,7 @@
 """The clips, captions and models of a whole build."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -69,19 +70,19 @@ def write_media(load: Workload, folder: Path) -> list[Path]:
 def write_models(load: Workload, folder: Path) -> dict[str, Path]:
     if load.recipe.startswith("mmaudio"):
         return _write_mmaudio(load, folder)
-    from vg_assets.demo import video_models
-
     if load.recipe == "opensora-text":
         from transformers import CLIPTextConfig, CLIPTextModel
 
-        small = CLIPTextConfig.from_pretrained(video_models.write_clip_text(folder))
+        from vg_assets.recipes.opensora.stand_ins import write_clip_text
+
+        small = CLIPTextConfig.from_pretrained(write_clip_text(folder))
         if not load.stand_ins:  # the defaults are clip-vit-base-patch32's sizes
             ids = {"bos_token_id": small.bos_token_id, "eos_token_id": small.eos_token_id}
             CLIPTextModel(CLIPTextConfig(**ids)).save_pretrained(folder)
         return {"text": folder}
     from benchmarks.video_stock import write_full_size_vae
 
-    video_models.write_pipeline(folder, load.family)
+    import_module(f"vg_assets.recipes.{load.family}.stand_ins").write_pipeline(folder)
     if not load.stand_ins:  # the text encoder stays small: the baseline has none
         write_full_size_vae(folder, load.family)
     return {"vae" if load.recipe == "scepter" else "pipeline": folder}
@@ -89,10 +90,10 @@ def write_models(load: Workload, folder: Path) -> dict[str, Path]:
 
 def _write_mmaudio(load: Workload, folder: Path) -> dict[str, Path]:
     from benchmarks.mmaudio_stock import write_random_checkpoints
-    from vg_assets.demo import mmaudio_models
+    from vg_assets.recipes.mmaudio import stand_ins
 
     names = ("clip", load.audio_vae) if load.is_sound else ("clip", "sync", load.audio_vae)
     if not load.stand_ins:
         return write_random_checkpoints(folder, names)
-    paths = mmaudio_models.write_models(folder, tiny=False)
+    paths = stand_ins.write_models(folder, tiny=False)
     return {name: paths[name] for name in names}

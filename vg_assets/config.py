@@ -11,8 +11,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.extract.compute import Compute
-from vg_assets.recipes import RECIPES
-from vg_assets.recipes.dataset import Dataset, local_path
+from vg_assets.recipes import find_recipe
+from vg_assets.recipes.dataset import DatasetConfig, local_path
 from vg_assets.sources.locations import is_remote
 
 FILE_NAME = "vg_assets.yaml"
@@ -25,9 +25,9 @@ class Config:
     path: Path
     output: Path
     compute: Compute
-    datasets: dict[str, Dataset]
+    datasets: dict[str, DatasetConfig]
 
-    def select(self, name: str | None) -> dict[str, Dataset]:
+    def select(self, name: str | None) -> dict[str, DatasetConfig]:
         if name is None:
             return self.datasets
         if name not in self.datasets:
@@ -96,10 +96,11 @@ def parse_config(document: Any, path: Path) -> Config:
     for name, settings in top.datasets.items():
         if not re.fullmatch(r"[A-Za-z0-9_]+", name):
             raise VgAssetsError(f"{path}: {name!r} cannot name a dataset: use letters, digits and '_'.")
-        if (recipe := str(settings.get("recipe", ""))) not in RECIPES:
-            problem = f"unknown recipe {recipe!r}" if recipe else "no `recipe` is given"
-            raise VgAssetsError(f"{path}: datasets.{name}: {problem}. {nearest(recipe, RECIPES)}")
-        datasets[name] = validate(RECIPES[recipe], settings, path, ("datasets", name))
+        try:
+            recipe = find_recipe(str(settings.get("recipe", "")))
+        except VgAssetsError as error:
+            raise VgAssetsError(f"{path}: datasets.{name}: {error}") from None
+        datasets[name] = validate(recipe, settings, path, ("datasets", name))
     return Config(path, Path(top.output), validate(Compute, top.compute, path, ("compute",)), datasets)
 
 

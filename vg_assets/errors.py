@@ -38,7 +38,7 @@ class Reason(StrEnum):
     CRASHED = "crashed"
 
 
-PASSING_REASONS = frozenset({Reason.MISSING_FILE, Reason.READ_ERROR, Reason.TIMEOUT, Reason.CRASHED})
+TRANSIENT_REASONS = frozenset({Reason.MISSING_FILE, Reason.READ_ERROR, Reason.TIMEOUT, Reason.CRASHED})
 """These may be the machine's fault and not the clip's, so the next build tries again."""
 
 

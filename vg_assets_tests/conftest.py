@@ -23,7 +23,7 @@ def project(tmp_path):
 @pytest.fixture(scope="session")
 def tiny_models(tmp_path_factory):
     """`models:` for mmaudio-16k: the real loaders and networks, at tiny sizes."""
-    from vg_assets.demo.mmaudio_models import write_models
+    from vg_assets.recipes.mmaudio.stand_ins import write_models
 
     paths = write_models(tmp_path_factory.mktemp("models"), tiny=True)
     return {"clip": str(paths["clip"]), "sync": str(paths["sync"]), "audio_vae": str(paths["audio_vae_16k"])}

@@ -14,7 +14,7 @@ from vg_assets.defs.instance import claimed_run
 from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.extract.compute import Compute
 from vg_assets.pipeline.build import Build
-from vg_assets.recipes.dataset import Dataset
+from vg_assets.recipes.dataset import DatasetConfig
 from vg_assets.store.store import Store
 
 
@@ -62,7 +62,7 @@ class Builds:
             )
         return self._builds[name, split]
 
-    def _dataset(self, config: Config, name: str) -> Dataset:
+    def _dataset(self, config: Config, name: str) -> DatasetConfig:
         configured, changed = _sources(config), {}
         for key, source in self.models.sources.items():
             if key not in configured:

@@ -12,7 +12,7 @@ from vg_assets.defs.resources import Builds
 from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.rows import split_names
-from vg_assets.recipes.dataset import Dataset
+from vg_assets.recipes.dataset import DatasetConfig
 from vg_assets.store.store import Store
 
 GPU_POOL = "vg_assets_gpu"
@@ -47,7 +47,7 @@ class Scope:
         )
 
     @property
-    def dataset(self) -> Dataset:
+    def dataset(self) -> DatasetConfig:
         return self.config.datasets[self.name]
 
     @property

@@ -1,7 +1,6 @@
 """Writes a whole small project: clips, captions, stand-in checkpoints and a config."""
 
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -52,28 +51,13 @@ def write_demo(folder: Path, recipe: str) -> Path:
             lines.insert(3, "broken\tthis clip cannot be read")
         (folder / f"{split}.tsv").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
-    settings = _models_and_sizes(folder / "models", recipe)
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
+    settings = RECIPES[recipe].demo_settings(recipe, folder / "models")
     settings["models"] = {name: f"./{path.relative_to(folder)}" for name, path in settings["models"].items()}
     splits = {split: f"{split}.tsv" for split in CAPTIONS}
     dataset = {"recipe": recipe, "media": "media", "splits": splits, "max_rejected": 0.25, **settings}
     document = {"output": "features", "datasets": {"vgg": dataset}}
     config.write_text(HEADING + yaml.safe_dump(document, sort_keys=False), encoding="utf-8")
     return config
-
-
-def _models_and_sizes(folder: Path, recipe: str) -> dict[str, Any]:
-    from vg_assets.demo.mmaudio_models import write_models
-    from vg_assets.demo.video_models import write_clip_text, write_pipeline
-
-    if recipe.startswith("mmaudio"):
-        paths = write_models(folder, tiny=False)
-        paths["audio_vae"] = paths[f"audio_vae_{recipe[-3:]}"]
-        return {"models": {name: paths[name] for name in RECIPES[recipe].default_models if name in paths}}
-    from transformers.utils.logging import disable_progress_bar
-
-    disable_progress_bar()
-    if recipe == "opensora-text":
-        return {"models": {"text": write_clip_text(folder)}}
-    pipeline = write_pipeline(folder, "wan" if recipe == "wan" else "cogvideox")
-    models = {"vae" if recipe == "scepter" else "pipeline": pipeline}
-    return {"frames": 17, "height": 64, "width": 96, "models": models}

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Precision = Literal["default", "float32"]
+Inputs = Literal["clip", "caption", "both"]
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class EncoderSpec(ABC):
     weights: Weights
 
     checkpoint: ClassVar[Checkpoint]
+    inputs: ClassVar[Inputs] = "clip"
+    """What `encode` is given: what `request` asks of the clip, the caption, or both."""
     code_version: ClassVar[int] = 1
     """Raise this whenever the same input would give another output."""
     batch_size: ClassVar[int] = 8
@@ -77,7 +80,7 @@ class EncoderSpec(ABC):
     """The largest relative error, against plain float32, that the audit lets through."""
 
     def request(self) -> Request | None:
-        """What to decode from a clip. None means that the input is the caption."""
+        """What to decode from a clip. None where the only input is the caption."""
         return None
 
     @abstractmethod
@@ -93,8 +96,16 @@ class EncoderSpec(ABC):
     def encode(self, model: Any, batch: Any) -> dict[str, Tensor]:
         """Encode a list of captions, or a stack of what `request` gives, already on the model's device.
 
+        With both inputs, `batch` is the pair of them.
         Returns a batch of each of `tensors`, on that device, without waiting for it.
         """
+
+    def revisions(self, captions: list[str]) -> list[str] | None:
+        """For each caption, "" or a mark that becomes part of its row's key.
+
+        A fix that changes the result for some captions marks those, so that only they are computed again.
+        """
+        return None
 
     def excerpt(self, random: Random) -> Excerpt | None:
         """A cheap part of a row for the audit to compute, or None for the whole row."""

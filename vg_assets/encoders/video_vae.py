@@ -1,4 +1,4 @@
-"""What the specs of the video VAEs share. Each takes 4k + 1 frames to k + 1 latent frames."""
+"""What the specs of the video VAEs share. Each takes nk + 1 frames to k + 1 latent frames."""
 
 from __future__ import annotations
 
@@ -17,12 +17,6 @@ if TYPE_CHECKING:
 
     from vg_assets.encoders.networks.video_autoencoder import VideoAutoencoder
 
-FRAMES_A_LATENT = 4
-
-
-def latent_frames(frames: int) -> int:
-    return (frames - 1) // FRAMES_A_LATENT + 1
-
 
 @dataclass(frozen=True, kw_only=True)
 class VideoVae(EncoderSpec):
@@ -32,6 +26,8 @@ class VideoVae(EncoderSpec):
     frame_count: int
     tiling: bool = False
 
+    frames_a_latent: ClassVar[int]
+    """The n of the family's frame rule."""
     checkpoint: ClassVar[Checkpoint] = Checkpoint(
         needs=("vae/config.json", "vae/diffusion_pytorch_model.safetensors")
     )
@@ -46,11 +42,15 @@ class VideoVae(EncoderSpec):
     def pixels_a_latent(self) -> int:
         """Along each side."""
 
+    @classmethod
+    def latent_frames(cls, frames: int) -> int:
+        return (frames - 1) // cls.frames_a_latent + 1
+
     def request(self) -> FramesByTime | FramesByStride:
         return self.frames
 
     def tensors(self) -> dict[str, TensorSpec]:
-        dims = self._dims("latent_frames", latent_frames(self.frame_count))
+        dims = self._dims("latent_frames", self.latent_frames(self.frame_count))
         return {"mean": TensorSpec(dims), "std": TensorSpec(dims, positive=True)}
 
     def encode(self, model: VideoAutoencoder, batch: Tensor) -> dict[str, Tensor]:
@@ -60,7 +60,7 @@ class VideoVae(EncoderSpec):
     def reconstruct(self, model: VideoAutoencoder, mean: Tensor) -> Tensor:
         """Unscaled latents (B, C, F, H, W) to pixels (B, 3, T, H, W) in -1..1, for previews."""
         # Given an even F, CogVideoX's decoder makes four frames of the first latent frame too.
-        return model.decode(mean)[:, :, -((mean.shape[2] - 1) * FRAMES_A_LATENT + 1) :]
+        return model.decode(mean)[:, :, -((mean.shape[2] - 1) * self.frames_a_latent + 1) :]
 
     @property
     def _folder(self) -> Path:
@@ -82,4 +82,4 @@ class VideoVae(EncoderSpec):
     def _prefix(self, frames: int) -> Excerpt | None:
         if frames >= self.frame_count:
             return None
-        return Excerpt(slice(0, frames), slice(0, latent_frames(frames)), axis=1)
+        return Excerpt(slice(0, frames), slice(0, self.latent_frames(frames)), axis=1)

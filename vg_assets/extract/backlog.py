@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from vg_assets.extract.tasks import Feature, Receipt, Task
+from vg_assets.extract.tasks import Feature, Task, TaskResult
 
 OPEN_TASKS = 2
 """A worker decodes for its next task while it ends the last. A crash loses both."""
@@ -27,16 +27,16 @@ class Pace:
         """The fewest jobs that keep the worker busy, and the most that it should take."""
         return self._sizes.get(_kind(features), (self._smallest, self._smallest))
 
-    def note(self, task: Task, receipt: Receipt, seconds: float) -> None:
+    def note(self, task: Task, result: TaskResult, seconds: float) -> None:
         def fitting(spent: float) -> int:
             return max(1, int(len(task.jobs) * TASK_SECONDS / max(spent, 1e-3)))
 
         if task.audited is not None or task.losses:
             return
         # Only slow encoders lower the floor. With slow decoders, a smaller task would leave some of them idle.
-        fewest = min(self._smallest, fitting(sum(receipt.seconds[each.asset] for each in task.features)))
+        fewest = min(self._smallest, fitting(sum(result.seconds[each.asset] for each in task.features)))
         # A task whose clips all fail at once says little of the next, hence the limit on growth.
-        most = min(fitting(seconds - receipt.seconds["load"]), GROWTH * len(task.jobs), LARGEST_TASK)
+        most = min(fitting(seconds - result.seconds["load"]), GROWTH * len(task.jobs), LARGEST_TASK)
         self._sizes[_kind(task.features)] = (fewest, max(fewest, most))
 
 
@@ -60,7 +60,7 @@ class Backlog:
         self._changed = threading.Condition()
         self._waiting, self._closed = jobs, False
         self.unfinished = jobs
-        """Jobs without a receipt. Only the driver's thread changes this."""
+        """Jobs without a result. Only the driver's thread changes this."""
         self.workers = 1
 
     def add(self, task: Task) -> None:

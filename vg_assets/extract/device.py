@@ -15,7 +15,7 @@ from vg_assets.encoders.spec import EncoderSpec, Precision, Runtime
 from vg_assets.encoders.weights import find_weights
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract.child import ordinary_memory
-from vg_assets.extract.tasks import Feature, Seat, Seconds
+from vg_assets.extract.tasks import CaptionedClip, Feature, Seconds, WorkerConfig
 from vg_assets.store.blocks import Rows
 
 CPU_TEXT_BATCH = 32
@@ -37,12 +37,12 @@ class Encoded:
 
 
 class Device:
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
-        self.is_gpu = seat.device.startswith("cuda")
+    def __init__(self, config: WorkerConfig) -> None:
+        self._config = config
+        self.is_gpu = config.device.startswith("cuda")
         self._models: dict[tuple[Any, ...], Any] = {}
         self._batch_limits: dict[str, int] = {}
-        self._upload = torch.cuda.Stream(seat.device) if self.is_gpu else None
+        self._upload = torch.cuda.Stream(config.device) if self.is_gpu else None
         self.seconds = Seconds()
         self.notes: list[str] = []
 
@@ -52,8 +52,8 @@ class Device:
         before = (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32)
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
         if self.is_gpu:
-            torch.cuda.set_device(self._seat.device)
-        torch.set_num_threads(min(self._seat.cores, 4) if self.is_gpu else self._seat.cores)
+            torch.cuda.set_device(self._config.device)
+        torch.set_num_threads(min(self._config.cores, 4) if self.is_gpu else self._config.cores)
         try:
             with torch.inference_mode():
                 yield
@@ -64,12 +64,12 @@ class Device:
         """Memory for decoded frames: pinned on a GPU, so that the upload overlaps the encoders."""
         if not self.is_gpu:
             return ordinary_memory(size)
-        with torch.cuda.device(self._seat.device):
+        with torch.cuda.device(self._config.device):
             return torch.empty(size, dtype=torch.uint8, pin_memory=True).numpy()
 
     def batch_size(self, features: tuple[Feature, ...]) -> int:
-        if self._seat.batch_size:
-            return self._seat.batch_size
+        if self._config.batch_size:
+            return self._config.batch_size
         if self.is_gpu:
             return min(feature.spec.batch_size for feature in features)
         return 1 if features[0].spec.request() else CPU_TEXT_BATCH
@@ -78,7 +78,7 @@ class Device:
         name = (type(feature.spec).load, feature.weight_hashes, precision)
         if name not in self._models:
             started = time.perf_counter()
-            spec, runtime = local_spec(feature.spec), Runtime(self._seat.device, precision)
+            spec, runtime = local_spec(feature.spec), Runtime(self._config.device, precision)
             model = self._with_room(feature, lambda: spec.load(runtime), spare=None)
             if tuple(feature.stored.store.weight_hashes(spec.weights.files)) != feature.weight_hashes:
                 raise VgAssetsError(f"{spec.weights.path} changed during the build. Build again.")
@@ -117,7 +117,7 @@ class Device:
             except torch.OutOfMemoryError as error:
                 if last_try:
                     raise VgAssetsError(
-                        f"{feature.asset} does not fit in the memory of {self._seat.device} even one row at a "
+                        f"{feature.asset} does not fit in the memory of {self._config.device} even one row at a "
                         "time. Stop what else uses that GPU, or choose a smaller size or duration."
                     ) from error
             self._models = {name: model for name, model in self._models.items() if model is spare}
@@ -125,7 +125,7 @@ class Device:
         raise AssertionError("unreachable")
 
     def _start(self, spec: EncoderSpec, model: Any, inputs: list[Any]) -> Wait:
-        batch = inputs if isinstance(inputs[0], str) else self._stack(inputs)
+        batch = self._batch(inputs)
         if not self.is_gpu:
             started = time.perf_counter()
             rows = {name: value.contiguous().numpy() for name, value in spec.encode(model, batch).items()}
@@ -145,12 +145,17 @@ class Device:
 
         return wait
 
+    def _batch(self, inputs: list[Any]) -> Any:
+        if isinstance(inputs[0], CaptionedClip):
+            return [each.caption for each in inputs], self._stack([each.array for each in inputs])
+        return inputs if isinstance(inputs[0], str) else self._stack(inputs)
+
     def _stack(self, arrays: list[np.ndarray]) -> torch.Tensor:
         if self._upload is None:
             return torch.from_numpy(np.stack(arrays))
         sources = [torch.from_numpy(array) for array in arrays]
         with torch.cuda.stream(self._upload):
-            batch = sources[0].new_empty((len(sources), *sources[0].shape), device=self._seat.device)
+            batch = sources[0].new_empty((len(sources), *sources[0].shape), device=self._config.device)
             for row, source in zip(batch, sources, strict=True):
                 row.copy_(source, non_blocking=True)
         compute = torch.cuda.current_stream()

@@ -18,7 +18,16 @@ from vg_assets.errors import Rejection, VgAssetsError
 from vg_assets.extract.child import warm_up
 from vg_assets.extract.compare import compare_row
 from vg_assets.extract.readers import ReaderPool
-from vg_assets.extract.tasks import ClipJob, Failure, Receipt, Seat, Seconds, Task, TextJob
+from vg_assets.extract.tasks import (
+    CaptionedClip,
+    ClipJob,
+    Failure,
+    Seconds,
+    Task,
+    TaskResult,
+    TextJob,
+    WorkerConfig,
+)
 from vg_assets.store.keys import KEY
 from vg_assets.store.store import Store
 
@@ -39,17 +48,17 @@ def _by_clip(task: Task) -> Iterator[list[ClipJob]]:
 class EncodeWorker:
     uses_gpu = True
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, config: WorkerConfig) -> None:
         warm_up()  # imports beside torch's own import
         from vg_assets.extract.device import Device
 
-        self._seat, self._device = seat, Device(seat)
-        self._readers = ReaderPool(seat.decoders, Store(seat.output).downloads, seat.timeout_seconds)
+        self._config, self._device = config, Device(config)
+        self._readers = ReaderPool(config.decoders, Store(config.output).downloads, config.timeout_seconds)
         self._closed = threading.Event()
         self._tasks: queue.Queue[Task] = queue.Queue()
-        self._decoded: queue.Queue[Any] = queue.Queue(seat.decoders + CLIPS_AHEAD)
+        self._decoded: queue.Queue[Any] = queue.Queue(config.decoders + CLIPS_AHEAD)
         self._encoded: queue.Queue[Any] = queue.Queue(BATCHES_IN_FLIGHT)
-        self._receipts: queue.Queue[Receipt | BaseException] = queue.Queue()
+        self._results: queue.Queue[TaskResult | BaseException] = queue.Queue()
         self._threads = [
             threading.Thread(target=self._run, args=(stage,), daemon=True)
             for stage in (self._feed, self._encode, self._write)
@@ -59,20 +68,20 @@ class EncodeWorker:
 
     def smallest_task(self) -> int:
         """On a GPU, two open tasks must keep every decoder busy. A CPU may need minutes for one clip."""
-        return max(16, self._seat.decoders) if self._device.is_gpu else self._seat.batch_size or 1
+        return max(16, self._config.decoders) if self._device.is_gpu else self._config.batch_size or 1
 
     def enqueue(self, task: Task) -> None:
         self._tasks.put(task)
 
-    def collect(self) -> Receipt:
-        """The receipt of the oldest open task, once its shards are on disk."""
-        if isinstance(receipt := self._receipts.get(), BaseException):
-            raise receipt
-        return receipt
+    def collect(self) -> TaskResult:
+        """The result of the oldest open task, once its shards are on disk."""
+        if isinstance(result := self._results.get(), BaseException):
+            raise result
+        return result
 
     def close(self) -> None:
         self._closed.set()
-        self._receipts.put(VgAssetsError("The worker was stopped."))
+        self._results.put(VgAssetsError("The worker was stopped."))
         self._readers.close()
         for channel in (self._tasks, self._decoded, self._encoded):
             with suppress(queue.Full):
@@ -87,7 +96,7 @@ class EncodeWorker:
         except _Closed:
             pass
         except BaseException as error:
-            self._receipts.put(error)
+            self._results.put(error)
 
     def _take(self, channel: queue.Queue) -> Any:
         item = channel.get()
@@ -109,7 +118,7 @@ class EncodeWorker:
             for jobs in _by_clip(task) if requests else ():
                 self._pass(self._decoded, self._readers.decode(jobs, requests, self._device.allocate))
 
-    def _inputs(self, task: Task, receipt: Receipt) -> Iterator[tuple[int, list[Any]]]:
+    def _inputs(self, task: Task, result: TaskResult) -> Iterator[tuple[int, list[Any]]]:
         """For each job that can be decoded, its number and an input for each feature."""
         if isinstance(task.jobs[0], TextJob):
             yield from enumerate([job.caption] * len(task.features) for job in task.jobs)
@@ -124,24 +133,28 @@ class EncodeWorker:
             except Rejection as rejection:
                 unmet = [f for f in task.features if rejection.request in (None, f.spec.request())]
                 fingerprints = tuple(feature.fingerprint for feature in unmet or task.features)
-                receipt.failures.append(Failure(job, rejection.reason, rejection.detail, fingerprints))
+                result.failures.append(Failure(job, rejection.reason, rejection.detail, fingerprints))
                 continue
-            receipt.seconds.add({"decode": seconds, "wait": time.perf_counter() - started})
-            yield number, arrays
+            result.seconds.add({"decode": seconds, "wait": time.perf_counter() - started})
+            both = (feature.spec.inputs == "both" for feature in task.features)
+            yield (
+                number,
+                [CaptionedClip(job.caption, a) if b else a for a, b in zip(arrays, both, strict=True)],
+            )
 
     def _encode(self) -> None:
         with self._device.active():
             while True:
-                task, receipt = self._take(self._decoded), Receipt()
+                task, result = self._take(self._decoded), TaskResult()
                 self._pass(self._encoded, task)
-                (self._encode_task if task.audited is None else self._audit_task)(task, receipt)
-                receipt.seconds.add(self._device.seconds)
-                receipt.notes += self._device.notes
+                (self._encode_task if task.audited is None else self._audit_task)(task, result)
+                result.seconds.add(self._device.seconds)
+                result.notes += self._device.notes
                 self._device.seconds, self._device.notes = Seconds(), []
-                self._pass(self._encoded, receipt)
+                self._pass(self._encoded, result)
 
-    def _encode_task(self, task: Task, receipt: Receipt) -> None:
-        size, inputs = self._device.batch_size(task.features), self._inputs(task, receipt)
+    def _encode_task(self, task: Task, result: TaskResult) -> None:
+        size, inputs = self._device.batch_size(task.features), self._inputs(task, result)
         while batch := [item for _, item in zip(range(size), inputs, strict=False)]:
             keys = np.array([task.jobs[number].key for number, _ in batch], KEY)
             encoded = [
@@ -150,13 +163,13 @@ class EncodeWorker:
             ]
             self._pass(self._encoded, (keys, encoded))
 
-    def _audit_task(self, task: Task, receipt: Receipt) -> None:
+    def _audit_task(self, task: Task, result: TaskResult) -> None:
         assert task.audited is not None
         (feature,) = task.features
-        for number, (value,) in self._inputs(task, receipt):
+        for number, (value,) in self._inputs(task, result):
             stored = task.audited[number : number + 1].read()
             encode = partial(self._device.encode, feature)
-            receipt.findings.append(compare_row(feature, task.jobs[number].key, value, stored, encode))
+            result.findings.append(compare_row(feature, task.jobs[number].key, value, stored, encode))
         if feature.precision != "float32":
             self._device.unload(keep=lambda precision: precision != "float32")
 
@@ -166,7 +179,7 @@ class EncodeWorker:
             features = task.features if task.audited is None else ()
             with ExitStack() as open_shards:
                 shards = [open_shards.enter_context(feature.stored.new_shard()) for feature in features]
-                while not isinstance(item := self._take(self._encoded), Receipt):
+                while not isinstance(item := self._take(self._encoded), TaskResult):
                     keys, encoded = item
                     for feature, shard, batches in zip(features, shards, encoded, strict=True):
                         for batch in batches:
@@ -176,4 +189,4 @@ class EncodeWorker:
                             seconds.add({feature.asset: spent, "write": time.perf_counter() - started})
             item.records = {f.fingerprint: shard.records for f, shard in zip(features, shards, strict=True)}
             item.seconds.add(seconds)
-            self._receipts.put(item)
+            self._results.put(item)

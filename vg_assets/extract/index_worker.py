@@ -6,7 +6,7 @@ from typing import Any
 
 from vg_assets.errors import Rejection
 from vg_assets.extract.readers import ReaderPool
-from vg_assets.extract.tasks import IndexJob, Receipt, Seat, Task
+from vg_assets.extract.tasks import IndexJob, Task, TaskResult, WorkerConfig
 from vg_assets.sources.local import is_settled
 from vg_assets.store.store import Store
 
@@ -14,19 +14,19 @@ from vg_assets.store.store import Store
 class IndexWorker:
     uses_gpu = False
 
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
-        self._readers = ReaderPool(seat.decoders, Store(seat.output).downloads, seat.timeout_seconds)
+    def __init__(self, config: WorkerConfig) -> None:
+        self._config = config
+        self._readers = ReaderPool(config.decoders, Store(config.output).downloads, config.timeout_seconds)
         self._open: deque[list[Future]] = deque()
 
     def smallest_task(self) -> int:
-        return 4 * self._seat.decoders
+        return 4 * self._config.decoders
 
     def enqueue(self, task: Task) -> None:
         self._open.append([self._readers.submit(self._examine, job) for job in task.jobs])
 
-    def collect(self) -> Receipt:
-        return Receipt(probes=[entry for future in self._open.popleft() for entry in future.result()])
+    def collect(self) -> TaskResult:
+        return TaskResult(probes=[entry for future in self._open.popleft() for entry in future.result()])
 
     def _examine(self, job: IndexJob) -> list[dict[str, Any]]:
         content, entries = job.content, []

@@ -75,8 +75,8 @@ class Actor:
     def source_fault(self, location: str, stamp: str) -> str:
         return source_fault(location, stamp)
 
-    def seat(self, worker: Any, seat: Any) -> None:
-        self._worker = worker(seat)
+    def set_up(self, worker: Any, config: Any) -> None:
+        self._worker = worker(config)
 
     def call(self, method: str, *arguments: Any) -> Any:
         return getattr(self._worker, method)(*arguments)

@@ -113,7 +113,7 @@ class ReaderPool:
 
         Gives a function of a job's number that waits for its arrays and its seconds, or raises a Rejection.
         """
-        _, source, cut, _, probe = jobs[0]
+        source, cut, probe = jobs[0].source, jobs[0].cut, jobs[0].probe
         starts = [job.first_sample for job in jobs]
         future = self.submit(
             lambda: self.read("decode", source, cut, probe, requests, starts, allocate=allocate)

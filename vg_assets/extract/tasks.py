@@ -1,4 +1,4 @@
-"""What passes between the driver and a worker: references to rows going out, receipts coming back."""
+"""What passes between the driver and a worker: references to rows going out, results coming back."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from vg_assets.encoders.spec import EncoderSpec, Precision
 from vg_assets.errors import Reason
 from vg_assets.media.requests import Probe
 from vg_assets.store.features import FeatureStore
-from vg_assets.store.places import Places
+from vg_assets.store.locations import RowLocations
 
 Cut = tuple[float | None, float | None]
 
@@ -38,11 +38,18 @@ class ClipJob(NamedTuple):
     cut: Cut
     first_sample: int
     probe: Probe
+    caption: str = ""
+    """For an encoder that takes both inputs."""
 
 
 class TextJob(NamedTuple):
     key: bytes
     caption: str
+
+
+class CaptionedClip(NamedTuple):
+    caption: str
+    array: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,7 @@ class Task:
 
     features: tuple[Feature, ...]
     jobs: list[Any]
-    audited: Places | None = None
+    audited: RowLocations | None = None
     losses: int = 0
     """How often a worker has died while holding these jobs."""
 
@@ -104,7 +111,7 @@ class Seconds(dict[str, float]):
 
 
 @dataclass
-class Receipt:
+class TaskResult:
     records: dict[str, np.ndarray] = field(default_factory=dict)
     """By fingerprint, the records of the rows that were committed."""
     failures: list[Failure] = field(default_factory=list)
@@ -116,7 +123,7 @@ class Receipt:
 
 
 @dataclass(frozen=True)
-class Seat:
+class WorkerConfig:
     """What one worker is given: where to write, its device, and its share of the cores."""
 
     output: Path

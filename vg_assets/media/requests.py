@@ -40,6 +40,9 @@ class Probe:
     samples: int = 0
     audio_seconds: float = 0.0
 
+    revision: str = ""
+    """Part of the clip's key. A fix that changes how some files decode marks those, and only they are encoded again."""
+
     # A stream that is there but cannot be used. The other one still can.
     picture_reason: str = ""
     picture_detail: str = ""

@@ -11,7 +11,7 @@ from vg_assets.errors import VgAssetsError
 from vg_assets.extract.backlog import Backlog
 from vg_assets.extract.dispatch import working
 from vg_assets.extract.encode_worker import EncodeWorker
-from vg_assets.extract.tasks import Feature, Finding, Receipt, Task, TextJob
+from vg_assets.extract.tasks import Feature, Finding, Task, TaskResult, TextJob
 from vg_assets.pipeline.build import Build, caption_keys
 from vg_assets.pipeline.features import FALLBACK
 from vg_assets.pipeline.tables import PublishedRows
@@ -19,7 +19,7 @@ from vg_assets.recipes.dataset import TEXT
 from vg_assets.store.disk import write_json
 from vg_assets.store.features import published_block
 from vg_assets.store.keys import digest
-from vg_assets.store.places import Places
+from vg_assets.store.locations import RowLocations
 
 log = logging.getLogger(__name__)
 
@@ -49,17 +49,17 @@ def fall_back(build: Build, fault: RoundingFault) -> None:
     log.warning("%s: %s", build, note)
 
 
-def judge(build: Build, task: Task, receipt: Receipt, names: dict[bytes, str]) -> float:
+def judge(build: Build, task: Task, result: TaskResult, names: dict[bytes, str]) -> float:
     """The largest error of an audit task, if it passes. Otherwise the shards at fault are withdrawn."""
     assert task.audited is not None
     (feature,) = task.features
-    if not receipt.findings:
-        detail = receipt.failures[0].detail
+    if not result.findings:
+        detail = result.failures[0].detail
         raise AuditFailed(f"{build} {feature.asset}: no sampled row could be computed again ({detail}).")
-    worst = max(finding.error for finding in receipt.findings)
-    if any(finding.rounding for finding in receipt.findings):
-        raise RoundingFault(feature, receipt.findings, names)
-    if wrong := [finding.key for finding in receipt.findings if finding.error > feature.spec.audit_limit]:
+    worst = max(finding.error for finding in result.findings)
+    if any(finding.rounding for finding in result.findings):
+        raise RoundingFault(feature, result.findings, names)
+    if wrong := [finding.key for finding in result.findings if finding.error > feature.spec.audit_limit]:
         origins = task.audited.records["origin"][np.isin(task.audited.records["key"], wrong)]
         for block in [*task.audited.blocks, *feature.stored.shards()]:
             records = block.records()
@@ -94,7 +94,7 @@ def audit_tasks(
         lines = np.sort(lines)
         lines = np.append(np.sort(random.choice(lines[:-1], count - 1, replace=False)), lines[-1])
         jobs = _jobs(build, published, entry, lines)
-        places = Places.in_block(block, block_rows[lines])
+        places = RowLocations.in_block(block, block_rows[lines])
         task = Task((build.feature(entry["asset"], entry["bucket"]),), jobs, places)
         yield task, dict(zip((job.key for job in jobs), published.index["id"].iloc[lines], strict=True))
 
@@ -114,7 +114,7 @@ def _jobs(build: Build, published: PublishedRows, entry: dict[str, Any], lines: 
 
 def run_audit(
     build: Build, tasks: list[tuple[Task, dict[bytes, str]]]
-) -> Generator[tuple[Task, Receipt, dict[bytes, str]]]:
+) -> Generator[tuple[Task, TaskResult, dict[bytes, str]]]:
     """On one worker, a model at a time."""
     if not tasks:
         return
@@ -124,12 +124,12 @@ def run_audit(
     names = {task.features[0].fingerprint: names for task, names in tasks}
     features = tuple(task.features[0] for task, _ in tasks)
     with working(EncodeWorker, backlog, build.compute, build.store, features, most_workers=1) as done:
-        for task, receipt in done:
-            yield task, receipt, names[task.features[0].fingerprint]
+        for task, result in done:
+            yield task, result, names[task.features[0].fingerprint]
 
 
-def add_result(results: dict[str, Any], task: Task, receipt: Receipt, error: float) -> None:
+def add_result(results: dict[str, Any], task: Task, result: TaskResult, error: float) -> None:
     """Gather an asset's buckets into one entry: the rows audited, the largest error and the limit."""
     (feature,) = task.features
-    result = results.setdefault(feature.asset, {"rows": 0, "error": 0.0, "limit": feature.spec.audit_limit})
-    result.update(rows=result["rows"] + len(receipt.findings), error=max(result["error"], error))
+    entry = results.setdefault(feature.asset, {"rows": 0, "error": 0.0, "limit": feature.spec.audit_limit})
+    entry.update(rows=entry["rows"] + len(result.findings), error=max(entry["error"], error))

@@ -17,10 +17,10 @@ from vg_assets.media.requests import Request
 from vg_assets.pipeline.features import make_feature, step_weights
 from vg_assets.pipeline.index import ClipIndex, index_clips
 from vg_assets.pipeline.rows import read_rows
-from vg_assets.recipes.dataset import TEXT, Dataset
+from vg_assets.recipes.dataset import TEXT, DatasetConfig
 from vg_assets.store.blocks import Block
 from vg_assets.store.keys import KEY, row_keys
-from vg_assets.store.places import Places
+from vg_assets.store.locations import RowLocations
 from vg_assets.store.splits import SplitFolder
 from vg_assets.store.store import Store
 
@@ -45,7 +45,7 @@ def caption_keys(captions: pd.Series) -> np.ndarray:
 @dataclass
 class Build:
     name: str
-    dataset: Dataset
+    dataset: DatasetConfig
     split: str
     store: Store
     compute: Compute
@@ -128,7 +128,7 @@ class Build:
             needs.append(Need(self.feature(asset, bucket), bucket, rows, keys))
         return needs
 
-    def locate(self, feature: Feature, keys: np.ndarray) -> Places:
+    def locate(self, feature: Feature, keys: np.ndarray) -> RowLocations:
         """Published rows come first, this split's current ones before all: those can be hard-linked."""
 
         def elsewhere() -> Iterator[Block]:

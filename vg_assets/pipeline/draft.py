@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from vg_assets.errors import PASSING_REASONS, VgAssetsError
+from vg_assets.errors import TRANSIENT_REASONS, VgAssetsError
 from vg_assets.pipeline import contract
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.layouts import (
@@ -29,7 +29,9 @@ def final_rows(build: Build) -> pd.DataFrame:
         failed.append(failures(need, places))
         lacking[need.feature.asset, need.bucket] = need.rows[~places.found]
     if failed:
-        causes = pd.concat(failed).sort_values("reason", key=lambda r: r.isin(PASSING_REASONS), kind="stable")
+        causes = pd.concat(failed).sort_values(
+            "reason", key=lambda r: r.isin(TRANSIENT_REASONS), kind="stable"
+        )
         causes = causes[~causes.index.duplicated()]
         table.loc[causes.index, ["reason", "detail"]] = causes
     for (asset, _), rows in lacking.items():

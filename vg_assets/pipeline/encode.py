@@ -13,12 +13,12 @@ from vg_assets.extract.backlog import Backlog
 from vg_assets.extract.dispatch import working
 from vg_assets.extract.encode_worker import EncodeWorker
 from vg_assets.extract.progress import Progress
-from vg_assets.extract.tasks import Feature, Receipt, Seconds, Task, TextJob
+from vg_assets.extract.tasks import Feature, Seconds, Task, TaskResult, TextJob
 from vg_assets.pipeline.audit import RoundingFault, fall_back, judge
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.plan import Gap, expected_bytes, find_gaps
 from vg_assets.recipes.dataset import TEXT
-from vg_assets.store.blocks import is_sound
+from vg_assets.store.blocks import is_valid
 from vg_assets.store.disk import write_json
 from vg_assets.store.keys import digest
 from vg_assets.store.upkeep import WANTED, tidy
@@ -106,24 +106,24 @@ def _encode(build: Build, gaps: list[Gap]) -> None:
     started = time.monotonic()
     most = 1 + total // TEXTS_A_WORKER if is_text else total
     with working(EncodeWorker, backlog, build.compute, build.store, features, most_workers=most) as done:
-        for task, receipt in done:
-            for note in receipt.notes:
+        for task, result in done:
+            for note in result.notes:
                 log.warning("%s", note)
             if task.audited is not None:
-                _judge_early(build, task, receipt)
+                _judge_early(build, task, result)
                 continue
-            _record_failures(task, receipt)
-            build.seconds.add(receipt.seconds)
+            _record_failures(task, result)
+            build.seconds.add(result.seconds)
             progress.advance(len(task.jobs))
             is_long = progress.is_steady and progress.seconds_left > LONG_BUILD_SECONDS
             for feature in task.features:
-                if (records := receipt.records.get(feature.fingerprint)) is None or not len(records):
+                if (records := result.records.get(feature.fingerprint)) is None or not len(records):
                     continue
                 build.computed[feature.asset] += len(records)
                 rows[rate_key(feature)] += len(records)
-                spent[rate_key(feature)] += receipt.seconds[feature.asset]
+                spent[rate_key(feature)] += result.seconds[feature.asset]
                 # A value that is not finite may be overflow, which float32 mends. If not, a check reports it.
-                sound = is_sound(records)
+                sound = is_valid(records)
                 chosen = {"first": sound & is_long, "suspect": ~sound & (feature.precision != "float32")}
                 for kind, which in chosen.items():
                     if which.any() and (kind, feature.fingerprint) not in audited:
@@ -140,13 +140,13 @@ def _audit_task(task: Task, feature: Feature, keys: np.ndarray) -> Task:
     return Task((feature,), [jobs[key] for key in keys.tolist()], places)
 
 
-def _judge_early(build: Build, task: Task, receipt: Receipt) -> None:
+def _judge_early(build: Build, task: Task, result: TaskResult) -> None:
     assert task.audited is not None
-    if is_sound(task.audited.records).all():
-        error = judge(build, task, receipt, _names(build, task))
+    if is_valid(task.audited.records).all():
+        error = judge(build, task, result, _names(build, task))
         log.info("%s %s: the first rows pass the audit (error %.1e)", build, task.features[0].asset, error)
-    elif any(finding.rounding for finding in receipt.findings):
-        raise RoundingFault(task.features[0], receipt.findings, _names(build, task))
+    elif any(finding.rounding for finding in result.findings):
+        raise RoundingFault(task.features[0], result.findings, _names(build, task))
 
 
 def _names(build: Build, task: Task) -> dict[bytes, str]:
@@ -156,11 +156,11 @@ def _names(build: Build, task: Task) -> dict[bytes, str]:
     return {job.key: rows["id"][rows["clip_key"] == job.key.decode()].iloc[0] for job in task.jobs}
 
 
-def _record_failures(task: Task, receipt: Receipt) -> None:
-    for feature in task.features if receipt.failures else ():
+def _record_failures(task: Task, result: TaskResult) -> None:
+    for feature in task.features if result.failures else ():
         entries = [
             (failure.job.key.decode(), failure.reason.value, failure.detail)
-            for failure in receipt.failures
+            for failure in result.failures
             if feature.fingerprint in failure.fingerprints
         ]
         feature.stored.failures.append(pd.DataFrame(entries, columns=["key", "reason", "detail"]))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vg_assets.errors import PASSING_REASONS
+from vg_assets.errors import TRANSIENT_REASONS
 from vg_assets.extract.backlog import Backlog
 from vg_assets.extract.compute import Compute
 from vg_assets.extract.dispatch import working
@@ -50,16 +50,16 @@ def examine(clips: pd.DataFrame, store: Store, compute: Compute, label: str) -> 
     fresh, progress = [], Progress(f"{label} clip_index", files, "files")
     backlog = Backlog([((), _jobs(unknown))], files)
     with working(IndexWorker, backlog, compute, store, most_workers=1 + files // FILES_A_WORKER) as done:
-        for task, receipt in done:
-            entries = receipt.probes + [
+        for task, result in done:
+            entries = result.probes + [
                 {"source": job.source, "content": "", "cut": cut, "reason": reason.value, "detail": detail}
-                for job, reason, detail, _ in receipt.failures
+                for job, reason, detail, _ in result.failures
                 for cut in job.cuts
             ]
             fresh.append(batch := pd.DataFrame(map(_flat, entries)))
             settled = batch[batch["settled"] & (batch["content"] != "")]
             hashes.append(settled[["path", "stamp", "content"]].drop_duplicates("path"))
-            probes.append(batch.loc[~batch["reason"].isin(PASSING_REASONS), empty.columns])
+            probes.append(batch.loc[~batch["reason"].isin(TRANSIENT_REASONS), empty.columns])
             progress.advance(len(task.jobs))
     found = pd.concat(fresh, ignore_index=True)
     new_places = pd.Index(found["location"] + "\0" + found["cut"]).get_indexer(

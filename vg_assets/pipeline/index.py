@@ -12,7 +12,7 @@ from vg_assets.extract.compute import Compute
 from vg_assets.extract.tasks import ClipJob, Source
 from vg_assets.media.requests import Probe, Request
 from vg_assets.pipeline.examine import cut_of, cut_text, examine
-from vg_assets.recipes.dataset import Dataset
+from vg_assets.recipes.dataset import DatasetConfig
 from vg_assets.store.keys import row_keys
 from vg_assets.store.store import Store
 
@@ -44,7 +44,7 @@ class ClipIndex:
 
 def index_clips(
     rows: pd.DataFrame,
-    dataset: Dataset,
+    dataset: DatasetConfig,
     requests: Callable[[str], list[Request]],
     store: Store,
     compute: Compute,
@@ -84,12 +84,13 @@ def index_clips(
     )
     table = _one_row_a_window(table, judged["first_sample"].dropna())
     suffix = ("@" + table["first_sample"].astype(str)).where(table["first_sample"] != NO_WINDOW, "")
+    suffix += np.array([probe.revision for probe in probes] + [""])[table["probe"]]
     keys = row_keys((table["content"] + table.pop("cut") + suffix).tolist()).astype(str)
     return ClipIndex(table.assign(clip_key=np.where(table["content"] != "", keys, "")), probes)
 
 
 def _judge(
-    probe: Probe, dataset: Dataset, requests: Callable[[str], list[Request]]
+    probe: Probe, dataset: DatasetConfig, requests: Callable[[str], list[Request]]
 ) -> tuple[str, str, str, Any]:
     try:
         bucket, windows = dataset.bucket(probe), dataset.windows(probe)

@@ -15,9 +15,9 @@ from vg_assets.errors import VgAssetsError
 from vg_assets.extract.tasks import Feature
 from vg_assets.pipeline.build import EMPTY_PROMPT, Build
 from vg_assets.pipeline.rows import EXTRA
-from vg_assets.recipes.dataset import TEXT, Dataset
+from vg_assets.recipes.dataset import TEXT, DatasetConfig
 from vg_assets.store.blocks import Block, checksums
-from vg_assets.store.places import DamagedRows, Places
+from vg_assets.store.locations import DamagedRows, RowLocations
 from vg_assets.store.version import MEMMAP
 
 
@@ -107,7 +107,7 @@ def write_tensordict_meta(version: Path, placements: list[Placement]) -> None:
         (version / folder / "meta.json").write_text(json.dumps(meta))
 
 
-def require_extras(dataset: Dataset) -> None:
+def require_extras(dataset: DatasetConfig) -> None:
     if dataset.layout == "parts" and importlib.util.find_spec("datasets") is None:
         raise VgAssetsError(f"{dataset.recipe} needs the `datasets` package: install the `opensora` extra.")
 
@@ -142,7 +142,7 @@ def _write_parts(version: Path, kept: pd.DataFrame, text_rows: np.ndarray, text:
     order = np.argsort(videos, kind="stable")
     ends = np.cumsum([len(part) for part in np.array_split(np.arange(len(distinct)), parts)])
     schema = pa.schema({"video_file": pa.string(), "text_latent_states": pa.list_(pa.list_(pa.float32()))})
-    places = Places.in_block(text, text_rows)
+    places = RowLocations.in_block(text, text_rows)
     scratch = version / "part.arrow"
     for number, lines in enumerate(np.split(order, np.searchsorted(videos[order], ends[:-1]))):
         with pa.ipc.new_stream(str(scratch), schema) as writer:
@@ -155,7 +155,7 @@ def _write_parts(version: Path, kept: pd.DataFrame, text_rows: np.ndarray, text:
         scratch.unlink()
 
 
-def _ragged(places: Places, row_bytes: int) -> Iterator[tuple[slice, pa.Array]]:
+def _ragged(places: RowLocations, row_bytes: int) -> Iterator[tuple[slice, pa.Array]]:
     for span in places.spans(row_bytes):
         rows = places[span].read()
         states, lengths = rows["text_latent_states"], rows["length"]

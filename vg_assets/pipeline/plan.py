@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from vg_assets.errors import PASSING_REASONS
+from vg_assets.errors import TRANSIENT_REASONS
 from vg_assets.extract.tasks import Feature
 from vg_assets.pipeline.build import EMPTY_PROMPT, Build, Need
 from vg_assets.recipes.dataset import TEXT
-from vg_assets.store.places import Places
+from vg_assets.store.locations import RowLocations
 
 PADDED_SHARE = 8
 """A zero-padded row is taken to fill an eighth of its size on disk."""
@@ -21,7 +21,7 @@ def expected_bytes(feature: Feature, rows: int) -> int:
     )
 
 
-def failures(need: Need, places: Places) -> pd.DataFrame:
+def failures(need: Need, places: RowLocations) -> pd.DataFrame:
     """`reason` and `detail` of the rows that the store lacks because they failed, indexed by row."""
     known = None if places.found.all() else need.feature.stored.failures.read()
     if known is None:
@@ -50,7 +50,7 @@ def find_gaps(build: Build, assets: tuple[str, ...]) -> list[Gap]:
     ruled_out = np.zeros(len(build.table_of(assets[0])), bool)
     for need, places in located:
         failed = failures(need, places)
-        ruled_out[failed.index[~failed["reason"].isin(PASSING_REASONS)]] = True
+        ruled_out[failed.index[~failed["reason"].isin(TRANSIENT_REASONS)]] = True
     gaps = []
     for need, places in located:
         if need.feature.asset not in assets:

@@ -31,7 +31,7 @@ from vg_assets.pipeline.rows import sources_digest
 from vg_assets.pipeline.tables import PublishedRows, tsv_bytes
 from vg_assets.recipes.dataset import TEXT
 from vg_assets.store.disk import write_json
-from vg_assets.store.places import DamagedRows, Places
+from vg_assets.store.locations import DamagedRows, RowLocations
 from vg_assets.store.store import size_text
 from vg_assets.store.upkeep import tidy
 from vg_assets.store.version import INDEX, MANIFEST, REJECTED, ROWS, Version
@@ -108,7 +108,7 @@ def _find_or_make(build: Build) -> Version:
         return build.folder.add(staged)
 
 
-def _value_faults(wanted: Draft, placement: Placement, places: Places) -> list[str]:
+def _value_faults(wanted: Draft, placement: Placement, places: RowLocations) -> list[str]:
     asset, index = placement.feature.asset, wanted.index
     if not places.found.all():
         return [f"It lacks the empty prompt's features. Materialize {asset} first."]
@@ -122,7 +122,7 @@ def _value_faults(wanted: Draft, placement: Placement, places: Places) -> list[s
     )
 
 
-def _write(build: Build, folder: Path, wanted: Draft, located: list[Places]) -> None:
+def _write(build: Build, folder: Path, wanted: Draft, located: list[RowLocations]) -> None:
     (folder / INDEX).write_bytes(wanted.index_bytes)
     rejected = wanted.table.loc[wanted.table["reason"] != "", ["id", "reason", "detail"]]
     (folder / REJECTED).write_bytes(tsv_bytes(rejected))
@@ -148,7 +148,7 @@ def _withdrawing(feature: Feature) -> Iterator[None]:
         raise _Mend(f"{count} stored rows of {feature.asset} were damaged, and are computed again.") from None
 
 
-def _audit(build: Build, staged: Version, located: list[Places]) -> dict[str, Any]:
+def _audit(build: Build, staged: Version, located: list[RowLocations]) -> dict[str, Any]:
     """Rows that come from a published version have had their audit; the sample is of the others."""
     started, published = time.monotonic(), PublishedRows(staged)
     candidates = []
@@ -158,8 +158,8 @@ def _audit(build: Build, staged: Version, located: list[Places]) -> dict[str, An
         candidates.append(np.flatnonzero((rows >= 0) & is_new[rows]))
     results: dict[str, Any] = {}
     with closing(run_audit(build, list(audit_tasks(build, published, candidates)))) as audits:
-        for task, receipt, names in audits:
-            add_result(results, task, receipt, judge(build, task, receipt, names))
+        for task, result, names in audits:
+            add_result(results, task, result, judge(build, task, result, names))
     staged.manifest["seconds"]["audit"] = build.seconds["audit"] = time.monotonic() - started
     current = build.folder.current()
     earlier = current.manifest["audit"] if current else {}

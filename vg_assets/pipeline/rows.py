@@ -5,7 +5,7 @@ import pandas as pd
 from vg_assets.captions.match import match_media
 from vg_assets.captions.read import captions_stamp, read_captions
 from vg_assets.errors import Reason, VgAssetsError
-from vg_assets.recipes.dataset import SPLIT_NAME, Dataset
+from vg_assets.recipes.dataset import SPLIT_NAME, DatasetConfig
 from vg_assets.sources.locations import redact
 from vg_assets.store.disk import read_json, write_json
 from vg_assets.store.keys import digest
@@ -16,7 +16,7 @@ MOST_SPLITS = 100
 EXTRA = "extra."
 
 
-def _read(dataset: Dataset, location: str, store: Store) -> pd.DataFrame:
+def _read(dataset: DatasetConfig, location: str, store: Store) -> pd.DataFrame:
     rows = read_captions(location, dataset, store.downloads)
     return rows.assign(split=rows["split"].str.lower())
 
@@ -25,7 +25,7 @@ def _named_splits(rows: pd.DataFrame) -> list[str]:
     return [name for name in rows["split"].unique() if name]
 
 
-def split_names(dataset: Dataset, store: Store) -> list[str]:
+def split_names(dataset: DatasetConfig, store: Store) -> list[str]:
     """From the config, or from the caption file's split column, remembered while the file is unchanged."""
     if not dataset.captions:
         return list(dataset.splits)
@@ -48,7 +48,7 @@ def split_names(dataset: Dataset, store: Store) -> list[str]:
     return names
 
 
-def read_rows(dataset: Dataset, split: str, store: Store) -> pd.DataFrame:
+def read_rows(dataset: DatasetConfig, split: str, store: Store) -> pd.DataFrame:
     """Every input row of the split, in file order. A row that cannot be used has a `reason`.
 
     `location` may hold a credential; `path` is the same without it.

@@ -20,7 +20,7 @@ from vg_assets.media.requests import Request
 from vg_assets.pipeline.contract import rejected_share
 from vg_assets.pipeline.index import index_clips
 from vg_assets.pipeline.rows import ONLY_SPLIT, read_rows, split_names
-from vg_assets.recipes.dataset import Dataset
+from vg_assets.recipes.dataset import DatasetConfig
 from vg_assets.sources.files import Folder
 from vg_assets.sources.locations import base_name, redact
 from vg_assets.sources.suffixes import SOUND, split_media_suffix
@@ -37,7 +37,7 @@ def survey(
     chosen, settings = settings["recipe"], dict(settings)
     document = {"output": "features", "datasets": {name: settings}}
 
-    def dataset() -> Dataset:
+    def dataset() -> DatasetConfig:
         return parse_config(document, path).datasets[name]
 
     settings.update(recipe=chosen or "mmaudio-16k", captions=settings["media"])
@@ -91,7 +91,7 @@ def _sample(rows: pd.DataFrame) -> pd.DataFrame:
     return good.sample(min(SAMPLED_CLIPS, len(good)), random_state=0).reset_index(drop=True)
 
 
-def _requests(dataset: Dataset, bucket: str) -> list[Request]:
+def _requests(dataset: DatasetConfig, bucket: str) -> list[Request]:
     """What the published models would ask of a clip, known without downloading them."""
     specs = (step.encoder(weights=NO_WEIGHTS, **step.settings) for step in dataset.steps("", bucket).values())
     return [request for spec in specs if (request := spec.request())]

@@ -100,9 +100,9 @@ def _audit(build: Build, published: PublishedRows, sample_rows: int, verdict: Ve
             )
         candidates.append(np.flatnonzero(fresh & (published.block_rows(entry) >= 0) & (not differences)))
     with closing(run_audit(build, list(audit_tasks(build, published, candidates, sample_rows)))) as audits:
-        for task, receipt, names in audits:
+        for task, result, names in audits:
             try:
-                add_result(verdict.audit, task, receipt, judge(build, task, receipt, names))
+                add_result(verdict.audit, task, result, judge(build, task, result, names))
             except AuditFailed as failed:
                 verdict.faults.append(str(failed))
             except RoundingFault as fault:

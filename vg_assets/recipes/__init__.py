@@ -1,11 +1,19 @@
-"""A recipe is a dataset's settings, the encoders they call for, and the layout of its output."""
+"""A recipe is a dataset's settings, the encoders they call for, and the layout of its output.
 
-from vg_assets.recipes.dataset import Dataset
-from vg_assets.recipes.mmaudio import MMAudio, MMAudioSound
-from vg_assets.recipes.opensora import OpenSoraText
-from vg_assets.recipes.video import CogVideoX, Scepter, Wan
+Each model family is one folder here.
+"""
 
-RECIPES: dict[str, type[Dataset]] = {
+from pkgutil import resolve_name
+
+from vg_assets.errors import VgAssetsError, nearest
+from vg_assets.recipes.cogvideox.recipe import CogVideoX
+from vg_assets.recipes.cogvideox.scepter import Scepter
+from vg_assets.recipes.dataset import DatasetConfig
+from vg_assets.recipes.mmaudio.recipe import MMAudio, MMAudioSound
+from vg_assets.recipes.opensora.recipe import OpenSoraText
+from vg_assets.recipes.wan.recipe import Wan
+
+RECIPES: dict[str, type[DatasetConfig]] = {
     "mmaudio-16k": MMAudio,
     "mmaudio-44k": MMAudio,
     "mmaudio-audio-16k": MMAudioSound,
@@ -15,3 +23,19 @@ RECIPES: dict[str, type[Dataset]] = {
     "wan": Wan,
     "opensora-text": OpenSoraText,
 }
+
+
+def find_recipe(name: str) -> type[DatasetConfig]:
+    """One of RECIPES, or a user's own class, named as `module:Class`."""
+    if name in RECIPES:
+        return RECIPES[name]
+    if ":" not in name:
+        problem = f"unknown recipe {name!r}" if name else "no `recipe` is given"
+        raise VgAssetsError(f"{problem}. {nearest(name, RECIPES)}")
+    try:
+        recipe = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise VgAssetsError(f"cannot import the recipe {name!r}: {error}") from error
+    if not (isinstance(recipe, type) and issubclass(recipe, DatasetConfig)):
+        raise VgAssetsError(f"the recipe {name!r} is not a subclass of DatasetConfig.")
+    return recipe

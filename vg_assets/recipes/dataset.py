@@ -82,7 +82,7 @@ class OwnEncoder(BaseModel):
         )
 
 
-class Dataset(CaptionOptions):
+class DatasetConfig(CaptionOptions):
     """One entry of `datasets:`. Each recipe is a subclass that adds its own settings."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
@@ -108,7 +108,7 @@ class Dataset(CaptionOptions):
     preview_latents_only: bool = False
 
     @model_validator(mode="after")
-    def _check(self) -> "Dataset":
+    def _check(self) -> "DatasetConfig":
         if bool(self.splits) == bool(self.captions):
             raise ValueError("give either `splits: {train: FILE, ...}` or `captions: FILE`")
         if unknown := sorted(self.models.keys() - self.default_models.keys()):
@@ -155,6 +155,11 @@ class Dataset(CaptionOptions):
         """The first sample of each row that a sound file gives, or None where a clip is one row."""
         return None
 
+    @classmethod
+    def demo_settings(cls, recipe: str, folder: Path) -> dict[str, Any]:
+        """Write small stand-in checkpoints to `folder`. Returns the settings that use them."""
+        raise VgAssetsError(f"The recipe {recipe} has no demo.")
+
     def recipe_settings(self) -> dict[str, Any]:
         """The settings that belong to the recipe, as they go into a manifest."""
-        return self.model_dump(mode="json", exclude=set(Dataset.model_fields))
+        return self.model_dump(mode="json", exclude=set(DatasetConfig.model_fields))

@@ -1,34 +1,23 @@
-"""The sets that video generators train on: VAE posteriors, in one memmap for each shape."""
+"""What the video generators' recipes share: VAE posteriors, in one memmap for each shape."""
 
 import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from vg_assets.encoders.cogvideox_vae import CogVideoXFirstFrame, CogVideoXVae
 from vg_assets.encoders.pixels import Pixels
-from vg_assets.encoders.spec import EncoderSpec
-from vg_assets.encoders.t5 import CogVideoXText, WanText
-from vg_assets.encoders.wan_vae import WanFirstFrame, WanVae
+from vg_assets.encoders.video_vae import VideoVae
 from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Resize, check_picture
-from vg_assets.recipes.dataset import TEXT, Dataset, Step
+from vg_assets.recipes.dataset import DatasetConfig, Step
 
-COGVIDEOX = "zai-org/CogVideoX-2b"
-WAN = "Wan-AI/Wan2.1-T2V-1.3B-Diffusers"
+VIDEO = "video_latents"
 LATENTS = "One row is the mean and std of the video VAE's posterior for a clip."
+DEMO_SHAPE = {"frames": 17, "height": 64, "width": 96}
 
-
-def _four_k_plus_one(count: int) -> int:
-    if count % 4 != 1:
-        below = (count - 1) // 4 * 4 + 1
-        raise ValueError(f"the VAE takes 4k + 1 frames, such as {below} or {below + 4}, and not {count}")
-    return count
-
-
-FrameCount = Annotated[int, Field(gt=0, le=1001), AfterValidator(_four_k_plus_one)]
-Side = Annotated[int, Field(gt=0, le=4096, multiple_of=8)]
+FrameCount = Annotated[int, Field(gt=0, le=1001)]
+Side = Annotated[int, Field(gt=0, le=4096)]
 
 
 class Shape(BaseModel):
@@ -42,23 +31,45 @@ class Shape(BaseModel):
         return f"{self.frames}x{self.height}x{self.width}"
 
 
-class VideoDataset(Dataset):
+class VideoConfig(DatasetConfig):
+    """A family gives its `vae`, which knows the frame rule, and the defaults of its shape."""
+
     media_kind: ClassVar = "video_or_image"
     layout: ClassVar = "buckets"
+    vae: ClassVar[type[VideoVae]]
+    size_multiple: ClassVar[int]
 
-    frames: FrameCount = 49
-    height: Side = 480
-    width: Side = 720
+    frames: FrameCount
+    height: Side
+    width: Side
     task: Literal["t2v", "i2v"] = "t2v"
     p_zero: float = Field(0.0, ge=0, le=1)
     keep_video: bool = False
     tiling: bool = False
 
+    @field_validator("frames")
+    @classmethod
+    def check_frames(cls, count: int) -> int:
+        step = cls.vae.frames_a_latent
+        if (count - 1) % step:
+            below = (count - 1) // step * step + 1
+            raise ValueError(
+                f"the VAE takes {step}k + 1 frames, such as {below} or {below + step}, and not {count}"
+            )
+        return count
+
+    @field_validator("height", "width")
+    @classmethod
+    def check_side(cls, pixels: int) -> int:
+        if pixels % cls.size_multiple:
+            raise ValueError(f"must be a multiple of {cls.size_multiple}, and not {pixels}")
+        return pixels
+
     def size_of(self, bucket: str) -> tuple[int, ...]:
         return tuple(map(int, bucket.split("x"))) if bucket else (self.frames, self.height, self.width)
 
     def vae_step(
-        self, encoder: type[EncoderSpec], frames: FramesByTime | FramesByStride, count: int, description: str
+        self, encoder: type[VideoVae], frames: FramesByTime | FramesByStride, count: int, description: str
     ) -> Step:
         return Step(
             encoder, "vae", description, {"frames": frames, "frame_count": count, "tiling": self.tiling}
@@ -70,42 +81,32 @@ class VideoDataset(Dataset):
         return {"video_frames": step} if self.keep_video else {}
 
 
-class Scepter(VideoDataset):
-    default_models: ClassVar = {"vae": COGVIDEOX}
+class BucketedVideoConfig(VideoConfig):
+    """Takes frames at a fixed rate, in the shape that suits each clip. Its models come from one `pipeline`."""
 
-    skip_frames_start: NonNegativeInt = 0
-    skip_frames_end: NonNegativeInt = 0
-    decoder: Literal["pyav", "decord"] = "pyav"
+    first_frame: ClassVar[type[VideoVae]]
+    """The encoder of the condition for image-to-video."""
 
-    @cached_property
-    def _choice(self) -> FramesByStride:
-        resize = Resize(self.height, self.width, "squash", "bilinear")
-        return FramesByStride(self.frames, resize, self.skip_frames_start, self.skip_frames_end, self.decoder)
-
-    def bucket(self, probe: Probe) -> str:
-        self._choice.check(probe)
-        return f"{len(self._choice.choose(probe.frames))}x{self.height}x{self.width}"
-
-    def recipe_steps(self, split: str, bucket: str) -> dict[str, Step]:
-        count = self.size_of(bucket)[0]
-        steps = {"video_latents": self.vae_step(CogVideoXVae, self._choice, count, LATENTS)}
-        if self.task == "i2v":
-            settings = {"name": "image", "frames": replace(self._choice, keep=1), "frame_count": 1}
-            steps["first_frames"] = Step(Pixels, None, "One row is a clip's first frame, as uint8.", settings)
-        return steps | self.pixel_steps(self._choice, count)
-
-
-class CogVideoX(VideoDataset):
-    default_models: ClassVar = {"pipeline": COGVIDEOX, "vae": None, "text": None}
-    networks: ClassVar[tuple[type[EncoderSpec], ...]] = (CogVideoXVae, CogVideoXFirstFrame, CogVideoXText)
-
-    fps: float = Field(8.0, gt=0, le=240)
-    text_length: PositiveInt = 226
+    fps: float = Field(gt=0, le=240)
     buckets: tuple[Shape, ...] = ()
+
+    @field_validator("buckets")
+    @classmethod
+    def _check_buckets(cls, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
+        for shape in shapes:
+            cls.check_frames(shape.frames)
+            cls.check_side(shape.height)
+            cls.check_side(shape.width)
+        return shapes
+
+    def text_steps(self) -> dict[str, Step]:
+        return {}
 
     def model_sources(self) -> dict[str, str]:
         sources = super().model_sources()
-        return dict.fromkeys(("vae", "text"), sources.pop("pipeline")) | sources
+        pipeline = sources.pop("pipeline", None)
+        parts = [name for name in self.default_models if name != "pipeline"]
+        return (dict.fromkeys(parts, pipeline) if pipeline else {}) | sources
 
     @cached_property
     def _shapes(self) -> tuple[Shape, ...]:
@@ -137,25 +138,11 @@ class CogVideoX(VideoDataset):
         return f"1x{best.height}x{best.width}" if probe.is_still else str(best)
 
     def recipe_steps(self, split: str, bucket: str) -> dict[str, Step]:
-        vae, first_frame, text = self.networks
         frames = self._request(bucket or str(self._shapes[0]))
-        steps = {
-            TEXT: Step(text, "text", "One row is a caption's T5 states.", {"length": self.text_length}),
-            "video_latents": self.vae_step(vae, frames, frames.count, LATENTS),
-        }
+        steps = self.text_steps() | {VIDEO: self.vae_step(self.vae, frames, frames.count, LATENTS)}
         if self.task == "i2v":
             description = "One row is a clip's first-frame condition for image-to-video."
             steps["image_latents"] = self.vae_step(
-                first_frame, replace(frames, count=1), frames.count, description
+                self.first_frame, replace(frames, count=1), frames.count, description
             )
         return steps | self.pixel_steps(frames, frames.count)
-
-
-class Wan(CogVideoX):
-    default_models: ClassVar = {"pipeline": WAN, "vae": None, "text": None}
-    networks: ClassVar = (WanVae, WanFirstFrame, WanText)
-
-    frames: FrameCount = 81
-    width: Side = 832
-    fps: float = Field(16.0, gt=0, le=240)
-    text_length: PositiveInt = 512

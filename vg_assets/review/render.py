@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vg_assets.encoders.video_vae import latent_frames
-from vg_assets.errors import PASSING_REASONS, Rejection, VgAssetsError
-from vg_assets.extract.crews import local_devices, make_seat, usable_cores
+from vg_assets.errors import TRANSIENT_REASONS, Rejection, VgAssetsError
+from vg_assets.extract.pools import local_devices, usable_cores, worker_config
 from vg_assets.extract.readers import ReaderPool
 from vg_assets.extract.tasks import ClipJob, Feature
 from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Request, Resize, Sound
@@ -63,7 +62,9 @@ class Renderer:
         from vg_assets.extract.device import Device
 
         compute = self._build.compute
-        return Device(make_seat(compute, self._build.store.output, local_devices(compute)[0], usable_cores()))
+        return Device(
+            worker_config(compute, self._build.store.output, local_devices(compute)[0], usable_cores())
+        )
 
     def _path(self, preview: Preview, kind: str, suffix: str) -> Path:
         (self._folder / kind).mkdir(exist_ok=True)
@@ -167,7 +168,7 @@ class Renderer:
         clips = []
         for preview, feature in zip(previews, features, strict=True) if frames else ():
             spec: Any = feature.spec
-            mean = stored_latents(self._published, preview)[VIDEO][:, : latent_frames(frames)]
+            mean = stored_latents(self._published, preview)[VIDEO][:, : spec.latent_frames(frames)]
             clips.append(self._run(feature, spec.reconstruct, mean)[0].half().cpu())
         return clips
 
@@ -219,4 +220,4 @@ def _noting(what: str, *previews: Preview) -> Iterator[None]:
         for preview, count in zip(previews, finished, strict=True):
             del preview.files[count:]
             preview.notes.append(f"{what}: {cause.rstrip('.')}.")
-            preview.try_again |= not isinstance(error, Rejection) or error.reason in PASSING_REASONS
+            preview.try_again |= not isinstance(error, Rejection) or error.reason in TRANSIENT_REASONS

@@ -58,7 +58,7 @@ def record_rows(keys: np.ndarray, rows: Rows, tensors: dict[str, TensorSpec], or
     return records
 
 
-def is_sound(records: np.ndarray) -> np.ndarray:
+def is_valid(records: np.ndarray) -> np.ndarray:
     return np.isfinite(records["norm"]) & (records["least"] > 0)
 
 

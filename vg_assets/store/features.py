@@ -14,7 +14,7 @@ from vg_assets.store.blocks import RECORD, Block, BlockWriter, Rows, record_rows
 from vg_assets.store.disk import commit_folder, read_json, unique_name, write_json
 from vg_assets.store.keys import KEY, plain
 from vg_assets.store.ledger import Ledger
-from vg_assets.store.places import Places
+from vg_assets.store.locations import RowLocations
 from vg_assets.store.store import Store
 from vg_assets.store.version import Version
 
@@ -106,10 +106,10 @@ class FeatureStore:
         table = self._revoked.read()
         return np.zeros(0, "S56") if table is None else table["row"].to_numpy().astype("S56")
 
-    def locate(self, keys: np.ndarray, blocks: Iterable[Block]) -> Places:
+    def locate(self, keys: np.ndarray, blocks: Iterable[Block]) -> RowLocations:
         """Find each key in the first of `blocks` that has it. Memory follows the keys, not the store."""
         wanted, inverse = np.unique(keys.astype(KEY), return_inverse=True)
-        places = Places(
+        places = RowLocations(
             [], np.full(len(wanted), -1), np.zeros(len(wanted), int), np.zeros(len(wanted), RECORD)
         )
         revoked, missing = self.revoked(), len(wanted)
@@ -137,7 +137,7 @@ def is_revoked(records: np.ndarray, revoked: np.ndarray) -> np.ndarray:
     return np.isin(records["origin"] + records["key"], revoked)
 
 
-def _prefer_same_row(places: Places, keys: np.ndarray) -> None:
+def _prefer_same_row(places: RowLocations, keys: np.ndarray) -> None:
     """A block that repeats a key (one caption, many clips) can be linked only if each row is its own source."""
     if len(places.blocks) == 1 and places.found.all() and (places.row != np.arange(len(keys))).any():
         records = places.blocks[0].records()

@@ -13,7 +13,7 @@ from vg_assets.errors import VgAssetsError
 from vg_assets.store.blocks import Block
 from vg_assets.store.disk import locked, read_json, unique_name
 from vg_assets.store.features import FeatureStore, is_revoked
-from vg_assets.store.places import DamagedRows
+from vg_assets.store.locations import DamagedRows
 from vg_assets.store.splits import DERIVED, SplitFolder
 from vg_assets.store.store import Store
 from vg_assets.store.version import MANIFEST, Version

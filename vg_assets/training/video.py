@@ -51,7 +51,7 @@ class VideoGenDataset(Reader):
             raise VgAssetsError(f"p_zero is {self.p_zero}, not a probability in 0..1.")
 
         self.index = Index(folder / INDEX)
-        self._rows = _RowPlaces(self.index)
+        self._rows = _RowLocations(self.index)
         self._tensors = [Memmaps(folder / MEMMAP / name) for name in self._rows.bucket_names]
         self._text = Memmaps(folder / MEMMAP / "text") if self.recipe != "scepter" else None
         if video and not all("video" in tensors for tensors in self._tensors):
@@ -144,7 +144,7 @@ class VideoGenDataset(Reader):
         return condition
 
 
-class _RowPlaces:
+class _RowLocations:
     """Where each row's tensors are. Pickles as its index."""
 
     def __init__(self, index: Index) -> None:
@@ -154,7 +154,7 @@ class _RowPlaces:
         self.bucket_row = index.numbers("bucket_row")
 
     def __reduce__(self) -> tuple:
-        return _RowPlaces, (self._index,)
+        return _RowLocations, (self._index,)
 
     @cached_property
     def text_row(self) -> np.ndarray:

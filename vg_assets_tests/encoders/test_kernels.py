@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from vg_assets.encoders.networks import layers
-from vg_assets.encoders.networks.synchformer import TIMES, divided_attention
+from vg_assets.recipes.mmaudio.networks.synchformer import TIMES, divided_attention
 
 triton = pytest.importorskip("triton")
 tl = triton.language

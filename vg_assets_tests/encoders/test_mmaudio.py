@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from benchmarks.mmaudio_encoders import ENCODERS, make_batch, make_spec, relative_error, stock_call
 from benchmarks.mmaudio_stock import SPECS, Stock
-from vg_assets.demo.mmaudio_models import checkpoint_shapes, write_models
-from vg_assets.encoders.networks import synchformer
 from vg_assets.encoders.spec import Runtime
 from vg_assets.encoders.weights import NO_WEIGHTS
 from vg_assets.errors import VgAssetsError
+from vg_assets.recipes.mmaudio.networks import synchformer
+from vg_assets.recipes.mmaudio.stand_ins import checkpoint_shapes, write_models
 from vg_assets_tests.encoders import seeded
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
@@ -178,7 +178,8 @@ def test_a_bad_sidecar_is_named(text, message, tmp_path):
 def test_specs_do_not_import_torch(paths):
     script = f"""
 import pathlib, sys
-from vg_assets.encoders import audio_vae, dfn_clip, image_model, synchformer, weights
+from vg_assets.encoders import image_model, weights
+from vg_assets.recipes.mmaudio import audio_vae, dfn_clip, synchformer
 found = weights.find_weights(pathlib.Path({str(paths["sync"])!r}), synchformer.Synchformer.checkpoint)
 spec = synchformer.Synchformer(weights=found, duration=1)
 print(spec.tensors()["sync_features"].shape, "torch" in sys.modules)

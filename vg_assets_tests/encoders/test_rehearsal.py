@@ -15,14 +15,14 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from vg_assets.encoders.cogvideox_vae import CogVideoXVae
-from vg_assets.encoders.dfn_clip import ClipFrames, ClipText
 from vg_assets.encoders.networks import layers, video_autoencoder
 from vg_assets.encoders.spec import Runtime
-from vg_assets.encoders.synchformer import Synchformer
-from vg_assets.encoders.wan_vae import WanVae
 from vg_assets.encoders.weights import NO_WEIGHTS
 from vg_assets.media.requests import FramesByTime, Resize
+from vg_assets.recipes.cogvideox.vae import CogVideoXVae
+from vg_assets.recipes.mmaudio.dfn_clip import ClipFrames, ClipText
+from vg_assets.recipes.mmaudio.synchformer import Synchformer
+from vg_assets.recipes.wan.vae import WanVae
 
 triton = pytest.importorskip("triton")
 pytestmark = [

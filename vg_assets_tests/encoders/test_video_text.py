@@ -15,13 +15,15 @@ from transformers import (
     UMT5EncoderModel,
 )
 
-from vg_assets.demo.video_models import write_clip_text, write_pipeline
-from vg_assets.encoders.clip_text_states import ClipTextStates
 from vg_assets.encoders.networks.t5_encoder import NarrowLinear, split_rows
 from vg_assets.encoders.spec import Runtime
-from vg_assets.encoders.t5 import CogVideoXText, WanText
 from vg_assets.encoders.weights import find_weights
 from vg_assets.errors import VgAssetsError
+from vg_assets.recipes.cogvideox.text import CogVideoXText
+from vg_assets.recipes.opensora.stand_ins import write_clip_text
+from vg_assets.recipes.opensora.text import ClipTextStates
+from vg_assets.recipes.wan.text import WanText
+from vg_assets_tests.stand_ins import write_pipeline
 
 CAPTIONS = [
     "a dog barks",

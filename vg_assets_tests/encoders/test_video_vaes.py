@@ -16,18 +16,18 @@ from diffusers import (
 )
 from safetensors.torch import load_file, save_file
 
-from vg_assets.demo.video_models import write_pipeline
-from vg_assets.encoders.cogvideox_vae import CogVideoXFirstFrame, CogVideoXVae
-from vg_assets.encoders.networks import wan_encoder
 from vg_assets.encoders.networks.causal_layers import rounded
-from vg_assets.encoders.networks.cogvideox_encoder import CogVideoXEncoder
 from vg_assets.encoders.networks.video_passes import Passes
 from vg_assets.encoders.pixels import Pixels
 from vg_assets.encoders.spec import Runtime
-from vg_assets.encoders.wan_vae import WanFirstFrame, WanVae
 from vg_assets.encoders.weights import find_weights
 from vg_assets.errors import VgAssetsError
 from vg_assets.media.requests import FramesByTime, Resize
+from vg_assets.recipes.cogvideox.network import CogVideoXEncoder
+from vg_assets.recipes.cogvideox.vae import CogVideoXFirstFrame, CogVideoXVae
+from vg_assets.recipes.wan import network as wan_encoder
+from vg_assets.recipes.wan.vae import WanFirstFrame, WanVae
+from vg_assets_tests.stand_ins import write_pipeline
 
 VAES = {"cogvideox": CogVideoXVae, "wan": WanVae}
 STOCK = {"cogvideox": AutoencoderKLCogVideoX, "wan": AutoencoderKLWan}

@@ -20,8 +20,8 @@ from ray.cluster_utils import Cluster
 import vg_assets
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract.compute import Compute
-from vg_assets.extract.dispatch import open_crew
-from vg_assets.extract.ray_crew import RayCrew
+from vg_assets.extract.dispatch import open_pool
+from vg_assets.extract.ray_pool import RayPool
 from vg_assets.extract.tasks import Source
 from vg_assets.pipeline import examine
 from vg_assets.pipeline.encode import encode_features
@@ -87,8 +87,8 @@ class Nodes:
     def named(self, name):
         return f"{socket.gethostname()} (Ray node {self._nodes[name].node_id[:8]})"
 
-    def crew(self, output, features=(), **settings):
-        return open_crew(ErrandWorker, Compute(ray=self.address, **settings), Store(output), features)
+    def pool(self, output, features=(), **settings):
+        return open_pool(ErrandWorker, Compute(ray=self.address, **settings), Store(output), features)
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +116,7 @@ def nodes(cluster):
 def test_a_wrong_address_is_an_error(cluster, tmp_path, address):
     with (
         pytest.raises(VgAssetsError, match=f"Cannot join the Ray cluster at {address}"),
-        open_crew(ErrandWorker, Compute(ray=address), Store(tmp_path)),
+        open_pool(ErrandWorker, Compute(ray=address), Store(tmp_path)),
     ):
         pass
 
@@ -129,22 +129,22 @@ def test_indexing_is_spread_over_the_nodes(nodes, project, monkeypatch):
     project.add_clips(20)
     project.compute["ray"] = nodes.address
     monkeypatch.setattr(examine, "FILES_A_WORKER", 1)
-    started, seating = [], RayCrew.seating
+    started, setup_arguments = [], RayPool.setup_arguments
 
-    def together(crew, handle):
+    def together(pool, handle):
         started.append(handle.node)
         wait_until(lambda: len(started) == 2)
-        return seating(crew, handle)
+        return setup_arguments(pool, handle)
 
-    monkeypatch.setattr(RayCrew, "seating", together)
+    monkeypatch.setattr(RayPool, "setup_arguments", together)
     traffic = watch_traffic(monkeypatch)
     assert project.plan().index.rows["frames"].tolist() == [30] * 20
     assert len(set(started)) == len({worker for worker, _, _ in traffic}) == 2
 
 
 def test_a_workers_error_arrives_as_its_message(nodes, tmp_path):
-    with pytest.raises(VgAssetsError) as raised, nodes.crew(tmp_path) as crew:
-        run_errands(crew, errands(9, faults={4: "The checkpoint is bad."}))
+    with pytest.raises(VgAssetsError) as raised, nodes.pool(tmp_path) as pool:
+        run_errands(pool, errands(9, faults={4: "The checkpoint is bad."}))
     assert str(raised.value) == "The checkpoint is bad."
 
 
@@ -205,8 +205,8 @@ def test_an_unfit_node_is_refused_by_name_and_the_other_does_the_work(
     project.add_clips(1)
     build, stage, clip = project.plan(), Stage(project.folder), str(project.media / "c0.mp4")
     with (
-        nodes.crew(project.output, (build.feature("clip_features"),)) as crew,
-        stage.running(run_errands, crew, errands(20, stage, Source(clip, stamp(clip), 0))) as ran,
+        nodes.pool(project.output, (build.feature("clip_features"),)) as pool,
+        stage.running(run_errands, pool, errands(20, stage, Source(clip, stamp(clip), 0))) as ran,
     ):
         wait_until(lambda: "Refused" in caplog.text)
     assert refusal in caplog.text
@@ -258,13 +258,13 @@ def test_gpus_are_waited_for_where_the_config_names_them(cluster, tmp_path, capl
     cluster.keep_only("b")
     monkeypatch.setattr("vg_assets.extract.dispatch.REMIND_SECONDS", 0)
     with (
-        cluster.crew(tmp_path, devices=["cuda"], workers=3) as crew,
-        Stage(tmp_path).running(run_errands, crew, errands(20)) as ran,
+        cluster.pool(tmp_path, devices=["cuda"], workers=3) as pool,
+        Stage(tmp_path).running(run_errands, pool, errands(20)) as ran,
     ):
         wait_until(lambda: "they need a free GPU" in caplog.text)
         cluster.add("g", num_gpus=1)
     done, _ = ran.result()
-    assert {(each.node, each.seat.device) for each in done} == {("g", "cuda:0")}
+    assert {(each.node, each.config.device) for each in done} == {("g", "cuda:0")}
     wait_until(lambda: ray.available_resources().get("GPU") == 1)
 
 
@@ -272,12 +272,12 @@ def test_gpus_that_join_take_over_from_cpus(cluster, tmp_path, caplog):
     """The GPUs are only declared to Ray; these workers never open one."""
     cluster.keep_only("b")
     stage = Stage(tmp_path)
-    with cluster.crew(tmp_path) as crew, stage.running(run_errands, crew, errands(20, stage)) as ran:
+    with cluster.pool(tmp_path) as pool, stage.running(run_errands, pool, errands(20, stage)) as ran:
         (on_cpu,) = stage.held(1)
         cluster.add("g", num_cpus=4, num_gpus=2)
         stage.held(2, after=1)
         wait_until(lambda: is_gone(on_cpu))
     done, _ = ran.result()
     assert "The Ray cluster has no GPU" in caplog.text
-    assert {(each.node, each.seat.device, each.seat.cores) for each in done} == {("g", "cuda:0", 2)}
+    assert {(each.node, each.config.device, each.config.cores) for each in done} == {("g", "cuda:0", 2)}
     assert len({each.pid for each in done}) == 2

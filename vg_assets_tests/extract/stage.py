@@ -17,7 +17,7 @@ import psutil
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract.backlog import Backlog, Pace
 from vg_assets.extract.dispatch import dispatch
-from vg_assets.extract.tasks import Receipt, Source
+from vg_assets.extract.tasks import Source, TaskResult
 from vg_assets.pipeline.encode import encode_features
 from vg_assets.recipes.dataset import TEXT
 from vg_assets.sources.local import is_settled
@@ -125,19 +125,19 @@ def held_project(folder, clips=12, **compute):
 
 
 def watch_traffic(monkeypatch):
-    """Gives a list that fills with (worker, task, the bytes of its receipt)."""
+    """Gives a list that fills with (worker, task, the bytes of its result)."""
     seen, note = [], Pace.note
 
-    def watched(pace, task, receipt, seconds):
-        seen.append((pace, task, len(pickle.dumps(receipt))))
-        note(pace, task, receipt, seconds)
+    def watched(pace, task, result, seconds):
+        seen.append((pace, task, len(pickle.dumps(result))))
+        note(pace, task, result, seconds)
 
     monkeypatch.setattr(Pace, "note", watched)
     return seen
 
 
 def assert_two_workers_match_one(folder, models, monkeypatch, **compute):
-    """With the real networks. Both workers must take part, and their receipts be too small to hold the rows."""
+    """With the real networks. Both workers must take part, and their results be too small to hold the rows."""
     one, two = (Project(folder / name, models=models, duration=1, encoders={}) for name in ("one", "two"))
     one.add_clips(6)
     two.add_clips(6)
@@ -149,11 +149,11 @@ def assert_two_workers_match_one(folder, models, monkeypatch, **compute):
     assert_same_set(two, one, atol=1e-5)
     media = [each for each in traffic if len(each[1].features) > 1]
     assert len({worker for worker, _, _ in media}) == 2
-    for _, task, receipt_bytes in media:
+    for _, task, result_bytes in media:
         rows_bytes = len(task.jobs) * sum(
             t.row_bytes for f in task.features for t in f.stored.tensors.values()
         )
-        assert receipt_bytes < 1500 + 250 * len(task.jobs) < rows_bytes
+        assert result_bytes < 1500 + 250 * len(task.jobs) < rows_bytes
 
 
 def stop_command(project, stage, number, workers):
@@ -189,17 +189,17 @@ class Errand(NamedTuple):
 class Done(NamedTuple):
     number: int
     pid: int
-    seat: object
+    config: object
     node: str
 
 
 class ErrandWorker:
-    """Starts at once, since it needs no torch. Its receipts say who did each job."""
+    """Starts at once, since it needs no torch. Its results say who did each job."""
 
     uses_gpu = True
 
-    def __init__(self, seat):
-        self._seat, self._open = seat, deque()
+    def __init__(self, config):
+        self._config, self._open = config, deque()
 
     def smallest_task(self):
         return 1
@@ -208,26 +208,26 @@ class ErrandWorker:
         self._open.append(task)
 
     def collect(self):
-        return Receipt(findings=list(map(self._run, self._open.popleft().jobs)))
+        return TaskResult(findings=list(map(self._run, self._open.popleft().jobs)))
 
     def _run(self, job):
         if job.fault:
             raise VgAssetsError(job.fault)
         if job.stage:
             job.stage.hold()
-        return Done(job.number, os.getpid(), self._seat, os.environ.get(NODE, ""))
+        return Done(job.number, os.getpid(), self._config, os.environ.get(NODE, ""))
 
     def close(self):
         pass
 
 
-def run_errands(crew, jobs, most_workers=99):
+def run_errands(pool, jobs, most_workers=99):
     """Gives what was done and what failed, having checked that each job is in one of them, once."""
     done, failed = [], []
-    with closing(dispatch(Backlog([((), jobs)], len(jobs)), crew, most_workers=most_workers)) as events:
-        for _, receipt in events:
-            done += receipt.findings
-            failed += receipt.failures
+    with closing(dispatch(Backlog([((), jobs)], len(jobs)), pool, most_workers=most_workers)) as events:
+        for _, result in events:
+            done += result.findings
+            failed += result.failures
     numbers = [each.number for each in done] + [each.job.number for each in failed]
     assert sorted(numbers) == [job.number for job in jobs]
     return done, failed

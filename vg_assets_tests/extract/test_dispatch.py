@@ -12,8 +12,8 @@ import pytest
 from vg_assets.errors import Reason, VgAssetsError
 from vg_assets.extract import dispatch as driver
 from vg_assets.extract.backlog import LARGEST_TASK, Backlog, Pace
-from vg_assets.extract.crews import Crew, WorkerLost, WorkerRefused
-from vg_assets.extract.tasks import Receipt, Seconds, Task
+from vg_assets.extract.pools import WorkerLost, WorkerPool, WorkerRefused
+from vg_assets.extract.tasks import Seconds, Task, TaskResult
 from vg_assets_tests.extract.stage import ErrandWorker, errands, run_errands, wait_until
 
 AUDIO, VIDEO = ((SimpleNamespace(asset=name, fingerprint=name),) for name in ("audio", "video"))
@@ -41,7 +41,7 @@ class Fake(ErrandWorker):
         self.closed.set()
 
 
-class FakeCrew(Crew):
+class FakePool(WorkerPool):
     """`before(worker, method)` runs ahead of each call, and may wait or raise."""
 
     def __init__(self, room, before=lambda worker, method: None):
@@ -56,7 +56,7 @@ class FakeCrew(Crew):
 
 
 def by_worker(done):
-    return Counter(each.seat for each in done)
+    return Counter(each.config for each in done)
 
 
 def wait_for_a_place(worker):
@@ -75,41 +75,41 @@ def test_a_fast_worker_takes_what_a_slow_one_does_not():
             slow_has_work.wait()
             fast_jobs.update(worker.jobs)
 
-    done, _ = run_errands(FakeCrew(2, before), errands(200))
+    done, _ = run_errands(FakePool(2, before), errands(200))
     assert by_worker(done) == {0: 2, 1: 198}
 
 
 def test_a_worker_that_joins_gets_work():
     def before(worker, method):
         if method == "collect" and worker.number == 0:
-            crew.room = 2
-            wait_until(lambda: len(crew.workers) == 2 and hasattr(crew, "joined"))
+            pool.room = 2
+            wait_until(lambda: len(pool.workers) == 2 and hasattr(pool, "joined"))
         elif method == "collect":
-            crew.joined = True
+            pool.joined = True
 
-    done, _ = run_errands(crew := FakeCrew(1, before), errands(50))
+    done, _ = run_errands(pool := FakePool(1, before), errands(50))
     assert by_worker(done).keys() == {0, 1}
 
 
-def test_a_crew_that_shrinks_is_not_filled_again():
+def test_a_pool_that_shrinks_is_not_filled_again():
     def before(worker, method):
         if method == "collect" and worker.number == 1:
-            crew.room = 1
+            pool.room = 1
             raise WorkerLost("node gone")
         if method == "collect":
-            wait_until(lambda: crew.room == 1)
+            wait_until(lambda: pool.room == 1)
 
-    done, failed = run_errands(crew := FakeCrew(2, before), errands(50))
-    assert (by_worker(done), failed, len(crew.workers)) == ({0: 50}, [], 2)
+    done, failed = run_errands(pool := FakePool(2, before), errands(50))
+    assert (by_worker(done), failed, len(pool.workers)) == ({0: 50}, [], 2)
 
 
 @pytest.mark.parametrize(("room", "most", "expected"), [(8, 1, 1), (3, 99, 3)])
 def test_no_more_workers_start_than_are_wanted(room, most, expected):
     def before(worker, method):
-        wait_until(lambda: len(crew.workers) >= expected)
+        wait_until(lambda: len(pool.workers) >= expected)
 
-    run_errands(crew := FakeCrew(room, before), errands(100), most)
-    assert len(crew.workers) == expected
+    run_errands(pool := FakePool(room, before), errands(100), most)
+    assert len(pool.workers) == expected
 
 
 @pytest.mark.parametrize("workers", [1, 3])
@@ -119,25 +119,25 @@ def test_only_the_jobs_that_keep_killing_workers_are_rejected(workers, deadly):
         if method == "collect" and deadly & set(worker.jobs):
             raise WorkerLost("killed by SIGSEGV")
 
-    _, failed = run_errands(crew := FakeCrew(workers, before), errands(100))
+    _, failed = run_errands(pool := FakePool(workers, before), errands(100))
     assert {each.job.number for each in failed} == deadly
     assert {(each.reason, each.detail) for each in failed} == {
         (Reason.CRASHED, "a worker died on it 4 times (killed by SIGSEGV)")
     }
-    assert len(crew.workers) <= workers + 4 * len(deadly)
+    assert len(pool.workers) <= workers + 4 * len(deadly)
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_every_job_has_one_receipt_wherever_workers_die(seed):
+def test_every_job_has_one_result_wherever_workers_die(seed):
     random = Random(seed)
 
     def before(worker, method):
         if random.random() < 0.04:
             raise WorkerLost("by chance")
 
-    done, _ = run_errands(crew := FakeCrew(1 + seed % 4, before), errands(500))
+    done, _ = run_errands(pool := FakePool(1 + seed % 4, before), errands(500))
     assert len(done) > 490
-    assert all(worker.closed.is_set() for worker in crew.workers)
+    assert all(worker.closed.is_set() for worker in pool.workers)
 
 
 def test_workers_that_died_idle_are_not_held_against_a_job():
@@ -148,11 +148,11 @@ def test_workers_that_died_idle_are_not_held_against_a_job():
         idle.add(worker)
         if method == "collect" and not dead:
             wait_until(lambda: len(idle) == 8)
-            dead.extend(crew.workers)
+            dead.extend(pool.workers)
         if worker in dead:
             raise WorkerLost("node gone")
 
-    done, _ = run_errands(crew := FakeCrew(8, before), errands(1))
+    done, _ = run_errands(pool := FakePool(8, before), errands(1))
     assert len(done) == 1
 
 
@@ -163,8 +163,8 @@ def test_workers_that_always_die_stop_the_build_soon(dies_in):
             raise WorkerLost("killed by SIGKILL")
 
     with pytest.raises(VgAssetsError, match=r"worker \d died 8 times in a row \(killed by SIGKILL\)"):
-        run_errands(crew := FakeCrew(2, before), errands(10_000))
-    assert len(crew.workers) == 16
+        run_errands(pool := FakePool(2, before), errands(10_000))
+    assert len(pool.workers) == 16
 
 
 def test_one_bad_device_is_given_up_and_the_rest_go_on(caplog):
@@ -173,19 +173,19 @@ def test_one_bad_device_is_given_up_and_the_rest_go_on(caplog):
             raise WorkerLost("killed by SIGBUS")
         wait_until(lambda: "worker 0 died 8 times" in caplog.text)
 
-    done, _ = run_errands(FakeCrew(2, before), errands(30))
+    done, _ = run_errands(FakePool(2, before), errands(30))
     assert by_worker(done) == {1: 30}
 
 
 def test_a_refused_worker_gives_its_task_back_and_is_named(caplog):
     def before(worker, method):
         if worker.number == 0 and method == "enqueue":
-            crew.room = 1
+            pool.room = 1
             raise WorkerRefused("node-a cannot see the media")
         if method == "collect":
-            wait_until(lambda: crew.room == 1)
+            wait_until(lambda: pool.room == 1)
 
-    done, _ = run_errands(crew := FakeCrew(2, before), errands(30))
+    done, _ = run_errands(pool := FakePool(2, before), errands(30))
     assert by_worker(done) == {1: 30}
     assert "Refused: node-a cannot see the media." in caplog.text
 
@@ -194,43 +194,43 @@ def test_workers_that_wait_for_a_place_do_not_hold_up_the_end():
     def before(worker, method):
         if worker.number:
             wait_for_a_place(worker)
-        wait_until(lambda: len(crew.workers) == 4)
+        wait_until(lambda: len(pool.workers) == 4)
 
-    done, _ = run_errands(crew := FakeCrew(4, before), errands(30))
+    done, _ = run_errands(pool := FakePool(4, before), errands(30))
     assert by_worker(done) == {0: 30}
-    assert [worker.closed.is_set() for worker in crew.workers] == [True] * 4
+    assert [worker.closed.is_set() for worker in pool.workers] == [True] * 4
 
 
 def test_the_wait_for_a_first_worker_is_reported_and_ends(monkeypatch, caplog):
     monkeypatch.setattr(driver, "REMIND_SECONDS", 0)
     monkeypatch.setattr(driver, "LONGEST_WAIT_SECONDS", 0.5)
     with pytest.raises(VgAssetsError, match="No worker has started"):
-        run_errands(crew := FakeCrew(1, lambda worker, method: wait_for_a_place(worker)), errands(3))
+        run_errands(pool := FakePool(1, lambda worker, method: wait_for_a_place(worker)), errands(3))
     assert "No worker has started" in caplog.text
-    assert crew.workers[0].closed.is_set()
+    assert pool.workers[0].closed.is_set()
 
 
 def test_an_error_is_not_retried_and_stops_every_worker():
     with pytest.raises(VgAssetsError, match=r"^bad weights$"):
-        run_errands(crew := FakeCrew(3), errands(100, faults={50: "bad weights"}))
-    assert len(crew.workers) <= 3
-    assert all(worker.closed.is_set() for worker in crew.workers)
+        run_errands(pool := FakePool(3), errands(100, faults={50: "bad weights"}))
+    assert len(pool.workers) <= 3
+    assert all(worker.closed.is_set() for worker in pool.workers)
 
 
 def test_closing_stops_a_worker_that_is_still_being_made():
     making = threading.Event()
 
-    class SlowCrew(FakeCrew):
+    class SlowPool(FakePool):
         def start(self, number):
             if number:
                 making.set()
                 time.sleep(0.2)
             return super().start(number)
 
-    crew = SlowCrew(2, lambda worker, method: making.wait())
-    with closing(driver.dispatch(Backlog([((), errands(99))], 99), crew, most_workers=2)) as events:
+    pool = SlowPool(2, lambda worker, method: making.wait())
+    with closing(driver.dispatch(Backlog([((), errands(99))], 99), pool, most_workers=2)) as events:
         next(events)
-    assert [worker.closed.is_set() for worker in crew.workers] == [True, True]
+    assert [worker.closed.is_set() for worker in pool.workers] == [True, True]
 
 
 def paced(pace, features, encoder_seconds, seconds_of, rounds=12):
@@ -240,7 +240,7 @@ def paced(pace, features, encoder_seconds, seconds_of, rounds=12):
         task = backlog.take(pace, idle=True)
         sizes.append(count := len(task.jobs))
         pace.note(
-            task, Receipt(seconds=Seconds({features[0].asset: encoder_seconds * count})), seconds_of(count)
+            task, TaskResult(seconds=Seconds({features[0].asset: encoder_seconds * count})), seconds_of(count)
         )
     return sizes
 
@@ -269,7 +269,7 @@ def test_a_cheap_kind_of_task_does_not_size_a_costly_one():
 def test_tasks_shrink_near_the_end_where_there_are_several_workers():
     backlog, pace, sizes = Backlog([((), range(5000))], 5000), Pace(4), []
     backlog.workers = 8
-    pace.note(Task((), [0] * 1000), Receipt(), 1)
+    pace.note(Task((), [0] * 1000), TaskResult(), 1)
     while task := backlog.take(pace, idle=False):
         sizes.append(len(task.jobs))
     assert sizes == sorted(sizes, reverse=True)

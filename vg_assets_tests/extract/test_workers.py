@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from vg_assets.errors import VgAssetsError
-from vg_assets.extract import crews
+from vg_assets.extract import pools
 from vg_assets.extract.compute import Compute
-from vg_assets.extract.crews import LocalCrew
+from vg_assets.extract.pools import LocalPool
 from vg_assets.pipeline.encode import encode_features
 from vg_assets.pipeline.publish import publish
 from vg_assets.recipes.dataset import TEXT
@@ -65,7 +65,7 @@ def test_a_caption_that_keeps_killing_workers_is_rejected(project):
 
 def test_a_workers_error_arrives_as_its_message(tmp_path):
     with pytest.raises(VgAssetsError) as raised:
-        run_errands(LocalCrew(ErrandWorker, TWO, tmp_path), errands(9, faults={4: "The checkpoint is bad."}))
+        run_errands(LocalPool(ErrandWorker, TWO, tmp_path), errands(9, faults={4: "The checkpoint is bad."}))
     assert str(raised.value) == "The checkpoint is bad."
 
 
@@ -79,7 +79,7 @@ def test_a_stopped_build_leaves_no_process(tmp_path, name, workers):
 
 
 @pytest.mark.parametrize(
-    ("gpus", "settings", "seats"),
+    ("gpus", "settings", "configs"),
     [
         (4, {}, [(f"cuda:{n}", 7) for n in range(4)]),
         (4, {"workers": 2}, [("cuda:0", 15), ("cuda:1", 15)]),
@@ -90,13 +90,13 @@ def test_a_stopped_build_leaves_no_process(tmp_path, name, workers):
         (0, {"workers": 2}, [("cpu", 16)] * 2),
     ],
 )
-def test_each_gpu_gets_a_worker_and_a_share_of_the_cores(tmp_path, monkeypatch, gpus, settings, seats):
+def test_each_gpu_gets_a_worker_and_a_share_of_the_cores(tmp_path, monkeypatch, gpus, settings, configs):
     monkeypatch.setattr("torch.cuda.device_count", lambda: gpus)
     monkeypatch.setattr("torch.cuda.is_available", lambda: gpus > 0)
-    monkeypatch.setattr(crews, "usable_cores", lambda: 32)
-    monkeypatch.setattr(crews, "_InChild", lambda worker, seat: (seat.device, seat.decoders))
-    crew = LocalCrew(ErrandWorker, Compute(**settings), tmp_path)
-    assert list(map(crew.start, range(crew.size()))) == seats
+    monkeypatch.setattr(pools, "usable_cores", lambda: 32)
+    monkeypatch.setattr(pools, "_InChild", lambda worker, config: (config.device, config.decoders))
+    pool = LocalPool(ErrandWorker, Compute(**settings), tmp_path)
+    assert list(map(pool.start, range(pool.size()))) == configs
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_a_missing_gpu_is_an_error(monkeypatch, gpus, usable, devices, message):
     monkeypatch.setattr("torch.cuda.device_count", lambda: gpus)
     monkeypatch.setattr("torch.cuda.is_available", lambda: usable)
     with pytest.raises(VgAssetsError, match=message):
-        crews.local_devices(Compute(devices=devices))
+        pools.local_devices(Compute(devices=devices))
 
 
 @pytest.mark.parametrize(
@@ -119,6 +119,6 @@ def test_a_missing_gpu_is_an_error(monkeypatch, gpus, usable, devices, message):
 )
 def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, quota, cores):
     monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(64), raising=False)
-    monkeypatch.setattr(crews, "CPU_QUOTA", tmp_path / "cpu.max")
-    crews.CPU_QUOTA.write_text(f"{quota}\n")
-    assert crews.usable_cores() == cores
+    monkeypatch.setattr(pools, "CPU_QUOTA", tmp_path / "cpu.max")
+    pools.CPU_QUOTA.write_text(f"{quota}\n")
+    assert pools.usable_cores() == cores

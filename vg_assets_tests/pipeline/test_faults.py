@@ -23,7 +23,7 @@ from vg_assets.media.requests import Sound
 from vg_assets.media.write import write_video
 from vg_assets.pipeline.encode import encode_features
 from vg_assets.pipeline.publish import publish
-from vg_assets.store import blocks, places
+from vg_assets.store import blocks, locations
 from vg_assets_tests import toys
 from vg_assets_tests.project import MEDIA_ASSETS, Project, flip_bit, toy
 
@@ -239,7 +239,7 @@ def with_wide_text(project, captions):
 
 
 def test_publishing_ten_times_the_rows_takes_the_same_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(places, "THREADS", 1)  # so that the peak does not depend on how threads interleave
+    monkeypatch.setattr(locations, "THREADS", 1)  # so that the peak does not depend on how threads interleave
     peaks = []
     for rows in (70, 700):
         with_wide_text(project := Project(tmp_path / str(rows)), rows)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from vg_assets.demo.mmaudio_models import write_models
+from vg_assets.recipes.mmaudio.stand_ins import write_models
 from vg_assets_tests.project import Project
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -11,11 +11,12 @@ from PIL import Image
 from examples import train_tiny
 from vg_assets import VideoGenDataset
 from vg_assets.demo.clips import write_clip, write_sound
-from vg_assets.demo.mmaudio_models import write_models
-from vg_assets.demo.video_models import write_clip_text, write_pipeline
 from vg_assets.extract.readers import ReaderPool
 from vg_assets.recipes import RECIPES
+from vg_assets.recipes.mmaudio.stand_ins import write_models
+from vg_assets.recipes.opensora.stand_ins import write_clip_text
 from vg_assets_tests.project import SHARED, Project, assert_same_set, toy
+from vg_assets_tests.stand_ins import write_pipeline
 
 REAL = SHARED / "media/real"
 SMALL = {"frames": 5, "height": 32, "width": 48}

@@ -11,15 +11,16 @@ import torch
 from PIL import Image
 
 from vg_assets.demo.clips import write_clip, write_sound
-from vg_assets.demo.video_models import write_clip_text, write_pipeline
 from vg_assets.encoders.spec import TensorSpec
 from vg_assets.extract.device import Device
 from vg_assets.extract.readers import ReaderPool
 from vg_assets.media.requests import FramesByTime, Resize
+from vg_assets.recipes.opensora.stand_ins import write_clip_text
 from vg_assets.review import previews, render
 from vg_assets.review.previews import review_version
 from vg_assets.store.upkeep import collect_garbage
 from vg_assets_tests.project import Project, clip_bytes, toy
+from vg_assets_tests.stand_ins import write_pipeline
 from vg_assets_tests.toys import Audio, Toy
 
 

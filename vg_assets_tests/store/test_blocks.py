@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vg_assets.encoders.spec import TensorSpec
-from vg_assets.store import ledger, places
+from vg_assets.store import ledger, locations
 from vg_assets.store.features import FeatureStore
 from vg_assets.store.keys import row_keys
 from vg_assets.store.store import Store
@@ -34,7 +34,7 @@ def test_rows_are_found_and_copied_by_key(tmp_path_factory, shards, wanted, padd
     assert located.found.tolist() == [number in stored for number in wanted]
     if kept := [number for number in wanted if number in stored]:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(places, "CHUNK_BYTES", 60)
+            patch.setattr(locations, "CHUNK_BYTES", 60)
             located[located.found].copy_to(copy := feature.block_in(folder / "copy"))
         for name, value in copy.read(0, len(kept)).items():
             np.testing.assert_array_equal(value, rows_of(kept)[name])

@@ -1,17 +1,18 @@
 """The sets that MMAudio's trainer reads: video with sound, and sound alone."""
 
 import re
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 from pydantic import Field
 
-from vg_assets.encoders.audio_vae import AudioVae16k, AudioVae44k
-from vg_assets.encoders.dfn_clip import ClipFrames, ClipText
 from vg_assets.encoders.image_model import ImageModel
-from vg_assets.encoders.synchformer import Synchformer
 from vg_assets.errors import Reason, Rejection
 from vg_assets.media.requests import Probe, check_sound, sound_windows
-from vg_assets.recipes.dataset import TEXT, Dataset, Step
+from vg_assets.recipes.dataset import TEXT, DatasetConfig, Step
+from vg_assets.recipes.mmaudio.audio_vae import AudioVae16k, AudioVae44k
+from vg_assets.recipes.mmaudio.dfn_clip import ClipFrames, ClipText
+from vg_assets.recipes.mmaudio.synchformer import Synchformer
 
 CLIP = "apple/DFN5B-CLIP-ViT-H-14-378"
 MMAUDIO = "hkchengrex/MMAudio"
@@ -28,7 +29,17 @@ def _sound(recipe: str, duration: float, *, normalize: bool) -> Step:
     )
 
 
-class MMAudio(Dataset):
+class _MMAudioConfig(DatasetConfig):
+    @classmethod
+    def demo_settings(cls, recipe: str, folder: Path) -> dict[str, Any]:
+        from vg_assets.recipes.mmaudio.stand_ins import write_models
+
+        paths = write_models(folder, tiny=False)
+        paths["audio_vae"] = paths[f"audio_vae_{recipe[-3:]}"]
+        return {"models": {name: paths[name] for name in cls.default_models if name in paths}}
+
+
+class MMAudio(_MMAudioConfig):
     default_models: ClassVar = {"clip": CLIP, "sync": MMAUDIO, "audio_vae": MMAUDIO, "frame_encoder": None}
 
     duration: float = Field(8.0, ge=0.64, le=300)
@@ -54,7 +65,7 @@ class MMAudio(Dataset):
         }
 
 
-class MMAudioSound(Dataset):
+class MMAudioSound(_MMAudioConfig):
     media_kind: ClassVar = "sound"
     caption_column: ClassVar = "caption"
     default_models: ClassVar = {"clip": CLIP, "audio_vae": MMAUDIO}

@@ -9,20 +9,20 @@ from typing import Any
 
 from vg_assets.errors import Reason
 from vg_assets.extract.backlog import OPEN_TASKS, Backlog, Pace, goes_alone
-from vg_assets.extract.crews import Crew, Handle, WorkerLost, WorkerRefused
-from vg_assets.extract.tasks import Failure, Receipt, Task
+from vg_assets.extract.pools import Handle, WorkerLost, WorkerPool, WorkerRefused
+from vg_assets.extract.tasks import Failure, Task, TaskResult
 
 REJECT_AFTER_LOSSES = 4
 
 
-class Lane(threading.Thread):
-    """Puts each `(task, receipt)` in `events`, and at last itself, with `end` saying why."""
+class Feeder(threading.Thread):
+    """Puts each `(task, result)` in `events`, and at last itself, with `end` saying why."""
 
     end: BaseException
 
-    def __init__(self, number: int, crew: Crew, backlog: Backlog, events: queue.Queue[Any]) -> None:
-        super().__init__(name=f"lane {number}", daemon=True)
-        self.number, self._crew, self._backlog, self._events = number, crew, backlog, events
+    def __init__(self, number: int, pool: WorkerPool, backlog: Backlog, events: queue.Queue[Any]) -> None:
+        super().__init__(name=f"feeder {number}", daemon=True)
+        self.number, self._pool, self._backlog, self._events = number, pool, backlog, events
         self.has_started = self.has_finished_a_task = False
         self._held: deque[Task] = deque()
         self._changing = threading.Lock()
@@ -30,7 +30,7 @@ class Lane(threading.Thread):
         self._stopped = False
 
     def stop(self) -> None:
-        """From any thread. Once this returns the lane has no worker, and starts none."""
+        """From any thread. Once this returns the feeder has no worker, and starts none."""
         with self._changing:
             self._stopped, worker, self._worker = True, self._worker, None
             if worker:
@@ -55,7 +55,7 @@ class Lane(threading.Thread):
         with self._changing:
             if self._stopped:
                 return
-            self._worker = worker = self._crew.start(self.number)
+            self._worker = worker = self._pool.start(self.number)
         pace, held = Pace(worker.call("smallest_task")), self._held
         self.has_started = True
         while task := self._backlog.take(pace, idle=True):
@@ -67,10 +67,10 @@ class Lane(threading.Thread):
                     if not (task := self._backlog.take(pace, idle=False)):
                         break
                     self._hand_over(worker, task)
-                receipt = worker.call("collect")
+                result = worker.call("collect")
                 self.has_finished_a_task, now = True, time.monotonic()
-                pace.note(held[0], receipt, now - last)
-                self._events.put((held.popleft(), receipt))
+                pace.note(held[0], result, now - last)
+                self._events.put((held.popleft(), result))
                 last = now
 
     def _require_alive(self, worker: Handle, task: Task) -> None:
@@ -91,7 +91,7 @@ class Lane(threading.Thread):
             fingerprints = tuple(feature.fingerprint for feature in task.features)
             detail = f"a worker died on it {task.losses} times ({cause})"
             failures = [Failure(job, Reason.CRASHED, detail, fingerprints) for job in task.jobs]
-            self._events.put((task, Receipt(failures=failures)))
+            self._events.put((task, TaskResult(failures=failures)))
         elif goes_alone(task) and task.audited is None:
             for job in task.jobs:
                 self._backlog.put_back(replace(task, jobs=[job]))

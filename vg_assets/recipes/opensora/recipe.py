@@ -1,16 +1,17 @@
 """Early Open-Sora's set: CLIP text states beside the names of the videos."""
 
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 from pydantic import Field, PositiveInt
 
-from vg_assets.encoders.clip_text_states import ClipTextStates
 from vg_assets.errors import Reason, Rejection
 from vg_assets.media.requests import Probe, check_picture
-from vg_assets.recipes.dataset import TEXT, Dataset, Step
+from vg_assets.recipes.dataset import TEXT, DatasetConfig, Step
+from vg_assets.recipes.opensora.text import ClipTextStates
 
 
-class OpenSoraText(Dataset):
+class OpenSoraText(DatasetConfig):
     layout: ClassVar = "parts"
     default_models: ClassVar = {"text": "openai/clip-vit-base-patch32"}
 
@@ -25,3 +26,9 @@ class OpenSoraText(Dataset):
         if probe.frames > self.max_frames:
             raise Rejection(Reason.TOO_LONG, f"{probe.frames} frames; max_frames is {self.max_frames}")
         return ""
+
+    @classmethod
+    def demo_settings(cls, recipe: str, folder: Path) -> dict[str, Any]:
+        from vg_assets.recipes.opensora.stand_ins import write_clip_text
+
+        return {"models": {"text": write_clip_text(folder)}}

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract.child import Child, ChildDied
 from vg_assets.extract.compute import Compute
-from vg_assets.extract.tasks import Seat
+from vg_assets.extract.tasks import WorkerConfig
 
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
@@ -29,7 +29,7 @@ class Handle(Protocol):
     def close(self) -> None: ...
 
 
-class Crew(ABC):
+class WorkerPool(ABC):
     @abstractmethod
     def size(self) -> int:
         """How many workers can run now, leaving out those that were refused."""
@@ -52,11 +52,11 @@ def usable_cores() -> int:
     return cores
 
 
-def make_seat(compute: Compute, output: Path, device: str, cores: int) -> Seat:
+def worker_config(compute: Compute, output: Path, device: str, cores: int) -> WorkerConfig:
     cores = max(1, cores)
     # One core drives a GPU. Past 32 decoders a worker only holds more memory.
     decoders = compute.decode_workers or max(1, min(32, cores - device.startswith("cuda")))
-    return Seat(output, device, cores, decoders, compute.batch_size, compute.decode_timeout_seconds)
+    return WorkerConfig(output, device, cores, decoders, compute.batch_size, compute.decode_timeout_seconds)
 
 
 def local_devices(compute: Compute) -> list[str]:
@@ -101,22 +101,22 @@ class _InChild(Child):
             raise WorkerLost(str(died)) from None
 
 
-class LocalCrew(Crew):
+class LocalPool(WorkerPool):
     """A worker for each GPU of this machine. A lone worker runs in this process, which spares a start-up."""
 
     def __init__(self, worker: Any, compute: Compute, output: Path) -> None:
         devices = local_devices(compute) if worker.uses_gpu else ["cpu"]
         count = (compute.workers or len(devices)) if worker.uses_gpu else 1
         self._worker = worker
-        self._seats = [
-            make_seat(compute, output, devices[number % len(devices)], usable_cores() // count)
+        self._configs = [
+            worker_config(compute, output, devices[number % len(devices)], usable_cores() // count)
             for number in range(count)
         ]
 
     def size(self) -> int:
-        return len(self._seats)
+        return len(self._configs)
 
     def start(self, number: int) -> Handle:
-        if len(self._seats) == 1:
-            return _InThisProcess(self._worker(self._seats[0]))
-        return _InChild(self._worker, self._seats[number])
+        if len(self._configs) == 1:
+            return _InThisProcess(self._worker(self._configs[0]))
+        return _InChild(self._worker, self._configs[number])

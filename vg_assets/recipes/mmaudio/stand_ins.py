@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vg_assets.encoders import dfn_clip, synchformer
-from vg_assets.encoders.audio_vae import AudioVae16k, AudioVae44k
-from vg_assets.encoders.networks.audio_vae import empty_autoencoder
-from vg_assets.encoders.networks.clip import TextTower, VisionTower
-from vg_assets.encoders.networks.synchformer import SynchformerNetwork
 from vg_assets.encoders.weights import architecture_file
+from vg_assets.recipes.mmaudio import dfn_clip, synchformer
+from vg_assets.recipes.mmaudio.audio_vae import AudioVae16k, AudioVae44k
+from vg_assets.recipes.mmaudio.networks.audio_vae import empty_autoencoder
+from vg_assets.recipes.mmaudio.networks.clip import TextTower, VisionTower
+from vg_assets.recipes.mmaudio.networks.synchformer import SynchformerNetwork
 
 _THIN_VAE = {"hidden_channels": 16, "layers_per_block": 1}
 _DEMO_SIZES = {

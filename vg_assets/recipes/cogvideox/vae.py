@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from vg_assets.encoders.model_config import read_config
 from vg_assets.encoders.spec import Excerpt, Runtime, TensorSpec
-from vg_assets.encoders.video_vae import FRAMES_A_LATENT, VideoVae
+from vg_assets.encoders.video_vae import VideoVae
 from vg_assets.errors import VgAssetsError
 
 if TYPE_CHECKING:
@@ -16,12 +16,15 @@ if TYPE_CHECKING:
 
     from vg_assets.encoders.networks.video_autoencoder import VideoAutoencoder
 
+FRAMES_A_LATENT = 4
 CHUNK_FRAMES = 8
 _FIXED = {"temporal_compression_ratio": FRAMES_A_LATENT, "act_fn": "silu", "use_quant_conv": False}
 
 
 @dataclass(frozen=True, kw_only=True)
 class CogVideoXVae(VideoVae):
+    frames_a_latent: ClassVar[int] = FRAMES_A_LATENT
+
     def latent_channels(self) -> int:
         return self._config()["latent_channels"]
 
@@ -31,8 +34,8 @@ class CogVideoXVae(VideoVae):
     def load(self, runtime: Runtime) -> VideoAutoencoder:
         from diffusers import AutoencoderKLCogVideoX
 
-        from vg_assets.encoders.networks.cogvideox_encoder import CogVideoXEncoder
         from vg_assets.encoders.networks.video_autoencoder import VideoAutoencoder
+        from vg_assets.recipes.cogvideox.network import CogVideoXEncoder
 
         return VideoAutoencoder(AutoencoderKLCogVideoX, CogVideoXEncoder, self._folder, runtime)
 

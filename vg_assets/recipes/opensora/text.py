@@ -20,6 +20,7 @@ _DEFAULTS = {"max_position_embeddings": 77, "hidden_size": 512}
 class ClipTextStates(EncoderSpec):
     """`length` counts a caption's own tokens, with the start and the end. Too long a caption is cut."""
 
+    inputs: ClassVar = "caption"
     checkpoint: ClassVar[Checkpoint] = Checkpoint(
         needs=("config.json", "tokenizer_config.json"),
         one_of=("model.safetensors", "pytorch_model.bin"),  # openai/clip-vit-base-patch32 has only the second

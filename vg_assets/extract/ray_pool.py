@@ -19,7 +19,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract import ray_actor
 from vg_assets.extract.compute import Compute
-from vg_assets.extract.crews import Crew, Handle, WorkerLost, WorkerRefused, make_seat
+from vg_assets.extract.pools import Handle, WorkerLost, WorkerPool, WorkerRefused, worker_config
 from vg_assets.extract.tasks import Feature, Task
 from vg_assets.store.store import Store
 
@@ -35,17 +35,17 @@ _driver_version = functools.cache(ray_actor.package_version)
 class _RayHandle:
     """Opens on its first call and not before, so that a cancel can reach an actor that waits for a place."""
 
-    def __init__(self, crew: "RayCrew", actor: Any, node: str, on_gpu: bool) -> None:
-        self._crew, self._actor, self.node, self.on_gpu = crew, actor, node, on_gpu
+    def __init__(self, pool: "RayPool", actor: Any, node: str, on_gpu: bool) -> None:
+        self._pool, self._actor, self.node, self.on_gpu = pool, actor, node, on_gpu
         self._host = ""
-        self._is_seated = self._sees_media = self.is_closed = False
+        self._is_set_up = self._sees_media = self.is_closed = False
 
     def call(self, method: str, *arguments: Any) -> Any:
-        if not self._is_seated:
+        if not self._is_set_up:
             self.node, self._host = self._ask("node")
-            self._refuse_for(self._ask("fault", *self._crew.terms))
-            self._ask("seat", *self._crew.seating(self))
-            self._is_seated = True
+            self._refuse_for(self._ask("fault", *self._pool.terms))
+            self._ask("set_up", *self._pool.setup_arguments(self))
+            self._is_set_up = True
         if method == "enqueue" and not self._sees_media:
             self._check_media(*arguments)
         return self._ask("call", method, *arguments)
@@ -60,7 +60,7 @@ class _RayHandle:
 
     def _refuse_for(self, fault: str) -> None:
         if fault:
-            self._crew.refused |= {self.node}
+            self._pool.refused |= {self.node}
             raise WorkerRefused(f"{self._host} (Ray node {self.node[:8]}) {fault}")
 
     def _ask(self, method: str, *arguments: Any) -> Any:
@@ -83,7 +83,7 @@ def _summary(error: Exception) -> str:
     return " ".join(lines)[:400]
 
 
-class RayCrew(Crew):
+class RayPool(WorkerPool):
     """An actor for each GPU of the cluster, or for each node where GPUs are absent or not needed."""
 
     def __init__(
@@ -151,8 +151,8 @@ class RayCrew(Crew):
         node = min(nodes, key=Counter(handle.node for handle in self._open_handles()).__getitem__)
         return node, {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
 
-    def seating(self, handle: _RayHandle) -> tuple[Any, ...]:
-        """The worker's class and its seat, with a share of the cores of the node that it was put on."""
+    def setup_arguments(self, handle: _RayHandle) -> tuple[Any, ...]:
+        """The worker's class and its config, with a share of the cores of the node that it was put on."""
         cpus = self._room("CPU")
         if handle.on_gpu:
             sharing = self._room("GPU").get(handle.node, 1)
@@ -160,7 +160,7 @@ class RayCrew(Crew):
             workers = self._compute.workers if self._worker.uses_gpu else None
             sharing = -(-(workers or 1) // max(1, len(cpus.keys() - self.refused)))
         device, cores = "cuda:0" if handle.on_gpu else "cpu", cpus.get(handle.node, 1) // sharing
-        return self._worker, make_seat(self._compute, self._output, device, cores)
+        return self._worker, worker_config(self._compute, self._output, device, cores)
 
 
 def _connect(address: str) -> None:
@@ -184,9 +184,11 @@ def _connect(address: str) -> None:
 
 
 @contextmanager
-def ray_crew(worker: Any, compute: Compute, store: Store, features: tuple[Feature, ...]) -> Iterator[Crew]:
+def ray_pool(
+    worker: Any, compute: Compute, store: Store, features: tuple[Feature, ...]
+) -> Iterator[WorkerPool]:
     assert compute.ray
     if not ray.is_initialized():
         _connect(compute.ray)
     with store.staging() as token:  # a new folder, which a node sees only if it shares the output folder
-        yield RayCrew(worker, compute, store.output, token, features)
+        yield RayPool(worker, compute, store.output, token, features)

@@ -53,7 +53,7 @@ class AudioVae(EncoderSpec):
         return {"mean": TensorSpec(dims), "std": TensorSpec(dims, positive=True)}
 
     def load(self, runtime: Runtime) -> Any:
-        from vg_assets.encoders.networks.audio_vae import AudioVaeNetwork
+        from vg_assets.recipes.mmaudio.networks.audio_vae import AudioVaeNetwork
 
         sizes = read_sizes(self.published_sizes, self.weights)
         return AudioVaeNetwork(self.weights.path, self.mel, sizes, runtime.device)

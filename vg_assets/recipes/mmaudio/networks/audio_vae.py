@@ -8,8 +8,8 @@ import torch
 from diffusers.models.autoencoders import autoencoder_mmaudio as mmaudio
 from torch import Tensor, nn
 
-from vg_assets.encoders.audio_vae import Mel
 from vg_assets.encoders.loading import fill, pick_tensors, read_checkpoint
+from vg_assets.recipes.mmaudio.audio_vae import Mel
 
 
 def empty_autoencoder(mel: Mel, sizes: dict[str, int]) -> nn.Module:

@@ -17,7 +17,7 @@ from vg_assets.encoders.networks.layers import (
     kernels_for,
     parameter,
 )
-from vg_assets.encoders.synchformer import SEGMENT_FRAMES, SEGMENT_ROWS, STEP_FRAMES
+from vg_assets.recipes.mmaudio.synchformer import SEGMENT_FRAMES, SEGMENT_ROWS, STEP_FRAMES
 
 TIMES = SEGMENT_ROWS
 PATCH_FRAMES = SEGMENT_FRAMES // TIMES

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vg_assets.encoders.dfn_clip import TEXT_TOKENS
 from vg_assets.encoders.networks.layers import Network, PackedAttention, PatchEmbedding, Stream, parameter
+from vg_assets.recipes.mmaudio.dfn_clip import TEXT_TOKENS
 
 PIXEL_MEAN = (0.48145466, 0.4578275, 0.40821073)
 PIXEL_STD = (0.26862954, 0.26130258, 0.27577711)

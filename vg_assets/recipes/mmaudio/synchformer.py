@@ -46,7 +46,7 @@ class Synchformer(EncoderSpec):
         return {"sync_features": TensorSpec({"sync_seq_len": rows, "sync_dim": width})}
 
     def load(self, runtime: Runtime) -> Any:
-        from vg_assets.encoders.networks.synchformer import SynchformerNetwork
+        from vg_assets.recipes.mmaudio.networks.synchformer import SynchformerNetwork
 
         return SynchformerNetwork.load(self.weights.path, read_sizes(PUBLISHED_SIZES, self.weights), runtime)
 

@@ -19,7 +19,7 @@ class DamagedRows(Exception):
 
 
 @dataclass(frozen=True)
-class Places:
+class RowLocations:
     """For each wanted key: its block (-1 where there is none), its row there, and its record."""
 
     blocks: list[Block]
@@ -28,7 +28,7 @@ class Places:
     records: np.ndarray
 
     @classmethod
-    def in_block(cls, block: Block, rows: np.ndarray) -> "Places":
+    def in_block(cls, block: Block, rows: np.ndarray) -> "RowLocations":
         return cls([block], np.zeros(len(rows), int), rows, block.records()[rows])
 
     @property
@@ -38,8 +38,8 @@ class Places:
     def __len__(self) -> int:
         return len(self.block)
 
-    def __getitem__(self, which: np.ndarray | slice) -> "Places":
-        return Places(self.blocks, self.block[which], self.row[which], self.records[which])
+    def __getitem__(self, which: np.ndarray | slice) -> "RowLocations":
+        return RowLocations(self.blocks, self.block[which], self.row[which], self.records[which])
 
     def read(self) -> Rows:
         """The rows, in order. Neighbours in one block are read together, and a repeated run once."""

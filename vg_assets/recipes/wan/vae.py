@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from vg_assets.encoders.model_config import read_config
 from vg_assets.encoders.spec import Excerpt, Runtime, TensorSpec
-from vg_assets.encoders.video_vae import FRAMES_A_LATENT, VideoVae
+from vg_assets.encoders.video_vae import VideoVae
 from vg_assets.errors import VgAssetsError
 
 if TYPE_CHECKING:
@@ -16,11 +16,14 @@ if TYPE_CHECKING:
 
     from vg_assets.encoders.networks.video_autoencoder import VideoAutoencoder
 
+FRAMES_A_LATENT = 4
 AUDITED_FRAMES = 17
 
 
 @dataclass(frozen=True, kw_only=True)
 class WanVae(VideoVae):
+    frames_a_latent: ClassVar[int] = FRAMES_A_LATENT
+
     def latent_channels(self) -> int:
         return self._config()["z_dim"]
 
@@ -31,7 +34,7 @@ class WanVae(VideoVae):
         from diffusers import AutoencoderKLWan
 
         from vg_assets.encoders.networks.video_autoencoder import VideoAutoencoder
-        from vg_assets.encoders.networks.wan_encoder import WanEncoder
+        from vg_assets.recipes.wan.network import WanEncoder
 
         return VideoAutoencoder(AutoencoderKLWan, WanEncoder, self._folder, runtime)
 
@@ -73,4 +76,5 @@ class WanFirstFrame(WanVae):
 
     def reader_info(self) -> dict[str, Any]:
         info = super().reader_info()
-        return info | {"image_scale": info["scale"]}
+        # The condition starts with a mask: a channel for each of the frames that a latent frame stands for.
+        return info | {"image_scale": info["scale"], "image_mask_channels": FRAMES_A_LATENT}

@@ -44,7 +44,7 @@ class ClipFrames(FrameEncoder):
         return read_sizes(PUBLISHED_SIZES, self.weights)["embed_dim"]
 
     def load(self, runtime: Runtime) -> Any:
-        from vg_assets.encoders.networks.clip import VisionTower
+        from vg_assets.recipes.mmaudio.networks.clip import VisionTower
 
         return VisionTower.load(self.weights.path, read_sizes(PUBLISHED_SIZES, self.weights), runtime)
 
@@ -53,6 +53,7 @@ class ClipFrames(FrameEncoder):
 class ClipText(EncoderSpec):
     """All 77 states of a caption after the final norm, unprojected, each of unit length."""
 
+    inputs = "caption"
     checkpoint = CHECKPOINT
     batch_size = 256
 
@@ -61,7 +62,7 @@ class ClipText(EncoderSpec):
         return {"text_features": TensorSpec({"text_seq_len": TEXT_TOKENS, "text_dim": width})}
 
     def load(self, runtime: Runtime) -> Any:
-        from vg_assets.encoders.networks.clip import TextTower
+        from vg_assets.recipes.mmaudio.networks.clip import TextTower
 
         return TextTower.load(self.weights.path, read_sizes(PUBLISHED_SIZES, self.weights), runtime)
 

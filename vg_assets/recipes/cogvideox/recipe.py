@@ -1,0 +1,39 @@
+"""The set that CogVideoX trains on."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import Field, PositiveInt
+
+from vg_assets.recipes.cogvideox.text import CogVideoXText
+from vg_assets.recipes.cogvideox.vae import CogVideoXFirstFrame, CogVideoXVae
+from vg_assets.recipes.dataset import TEXT, Step
+from vg_assets.recipes.video import DEMO_SHAPE, BucketedVideoConfig, FrameCount, Side
+
+PIPELINE = "zai-org/CogVideoX-2b"
+
+
+class CogVideoX(BucketedVideoConfig):
+    default_models: ClassVar = {"pipeline": PIPELINE, "vae": None, "text": None}
+    vae: ClassVar = CogVideoXVae
+    first_frame: ClassVar = CogVideoXFirstFrame
+    size_multiple: ClassVar = 8
+
+    frames: FrameCount = 49
+    height: Side = 480
+    width: Side = 720
+    fps: float = Field(8.0, gt=0, le=240)
+    text_length: PositiveInt = 226
+
+    def text_steps(self) -> dict[str, Step]:
+        return {
+            TEXT: Step(
+                CogVideoXText, "text", "One row is a caption's T5 states.", {"length": self.text_length}
+            )
+        }
+
+    @classmethod
+    def demo_settings(cls, recipe: str, folder: Path) -> dict[str, Any]:
+        from vg_assets.recipes.cogvideox.stand_ins import write_pipeline
+
+        return DEMO_SHAPE | {"models": {"pipeline": write_pipeline(folder)}}

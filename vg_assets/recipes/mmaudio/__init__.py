@@ -1,0 +1,1 @@
+"""MMAudio: its recipes, encoders and stand-in checkpoints."""

@@ -1,0 +1,1 @@
+"""Early Open-Sora: its recipe, text encoder and stand-in checkpoint."""

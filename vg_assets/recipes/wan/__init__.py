@@ -1,0 +1,1 @@
+"""Wan: its recipe, encoders and stand-in checkpoints."""
