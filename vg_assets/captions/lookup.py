@@ -63,12 +63,15 @@ class Lookup:
                 return [name]
             unlisted = [name + suffix for suffix in _UNLISTED_SUFFIXES[self._kind]]
             return self._choose(name, self._by_stem) or unlisted
+        listing = self._folder.listing()
+        if listing.links:
+            name = listing.real_name(name)
         if is_whole and name in self._names:
             return [name]
         if found := self._choose(name, self._by_stem):
             return found
-        is_hidden = name.startswith(".") or "/." in name
-        return [name] if name in self._names or (is_whole and is_hidden) else []
+        is_unlisted = name.startswith((".", *listing.closed)) or "/." in name
+        return [name] if name in self._names or (is_whole and is_unlisted) else []
 
     def _choose(self, name: str, files: dict[str, str]) -> list[str]:
         stem, suffix = split_media_suffix(_composed(name))

@@ -9,11 +9,10 @@ import pandas as pd
 
 from vg_assets.captions.lookup import Kind, Lookup
 from vg_assets.captions.options import CaptionOptions
-from vg_assets.captions.read import FOLDER
-from vg_assets.captions.rows import SOUGHT, SOUGHT_SEPARATOR
+from vg_assets.captions.rows import FOLDER, SOUGHT, SOUGHT_SEPARATOR, reject_repeats
 from vg_assets.captions.table import BATCH_ROWS
-from vg_assets.errors import Reason, VgAssetsError
-from vg_assets.sources.files import Folder
+from vg_assets.errors import Reason, Rejection, VgAssetsError
+from vg_assets.sources.files import Described, Folder
 from vg_assets.sources.locations import is_remote, is_web, join, redact
 from vg_assets.sources.suffixes import split_media_suffix
 
@@ -24,6 +23,7 @@ _SHOWN = 5
 def match_media(rows: pd.DataFrame, media: str, kind: Kind, options: CaptionOptions) -> pd.DataFrame:
     """`rows` with each good row's `location`, `size` and `stamp`, or with the reason that it has none.
 
+    A `read_error` row keeps its location, since its file may be back by the next build.
     A location may hold a credential: keep it in memory, and show only `redact(location)`.
     """
     folder = Folder(_root(media, options.path_prefix))
@@ -52,17 +52,26 @@ def match_media(rows: pd.DataFrame, media: str, kind: Kind, options: CaptionOpti
             again = _resolve(names[missing], lookup.elsewhere, folder).set_axis(found.index[missing])
             again = again[again["reason"] != Reason.MISSING_FILE.value]
             found = pd.concat([found.drop(again.index), again]).sort_index()
+        if folder.is_partly_listed:
+            for name in names[(found["reason"] == Reason.MISSING_FILE.value).to_numpy()]:
+                if not split_media_suffix(name)[1]:
+                    folder.check_listed(name)
         parts.append(found)
     del lookup
 
     files = pd.concat(parts, ignore_index=True)
     if (files["reason"] != "").all():
+        if len(failed := files["detail"][files["reason"] == Reason.READ_ERROR.value]):
+            raise VgAssetsError(f"Cannot read any clip in {redact(folder.location)} ({failed.iloc[0]}).")
         raise _nothing_matched(rows[good], files["detail"].iloc[0], folder)
     files = files.iloc[places].set_axis(rows.index)
-    return rows.assign(
+    rows = rows.assign(
         **{name: files[name].where(good, rows[name]) for name in ("reason", "detail")},
         **{name: files[name].where(good, blank) for name, blank in _UNMATCHED.items()},
     )
+    if origins.nunique() > 1:  # only now is it known whether equal names in two folders' tables are one file
+        reject_repeats(rows, apart_from=(FOLDER,))
+    return rows
 
 
 def _root(media: str, prefix: str) -> str:
@@ -95,7 +104,7 @@ def _resolve(sought: pd.Index, look: Callable[[str], list[str]], folder: Folder)
 
 
 def _outcome(
-    entry: str, names: list[str], described: dict[str, tuple[int, str] | str], folder: Folder
+    entry: str, names: list[str], described: dict[str, Described], folder: Folder
 ) -> tuple[str, int, str, str, str]:
     present = [(name, found) for name in names if isinstance(found := described[name], tuple)]
     if len(present) == 1:
@@ -110,9 +119,13 @@ def _outcome(
             Reason.BAD_ROW.value,
             f"could mean {shown}; remove one, or give the file's whole name",
         )
+    faults = [(name, found) for name in names if isinstance(found := described[name], Rejection)]
+    for name, fault in faults:
+        if fault.reason == Reason.READ_ERROR:
+            return folder.locate(name), 0, "", fault.reason.value, f"{redact(name)}: {fault.detail}"
     wanted = entry.partition(SOUGHT_SEPARATOR)[0].strip()
     if names:
-        detail = f"{redact(names[0])}: {described[names[0]]}"
+        detail = f"{redact(names[0])}: {faults[0][1].detail}"
     elif is_remote(wanted):
         detail = f"{redact(wanted)} is not in the media folder, and no other address is fetched"
     else:

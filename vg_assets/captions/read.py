@@ -2,16 +2,17 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import xxhash
 
 from vg_assets.captions.delimited import SCEPTER_DELIMITER, read_delimited
 from vg_assets.captions.options import CaptionOptions
 from vg_assets.captions.records import read_json, read_parquet
-from vg_assets.captions.rows import make_rows
+from vg_assets.captions.rows import join_rows, make_rows
 from vg_assets.captions.table import Table
 from vg_assets.captions.text_files import (
     PROMPT_LISTS,
@@ -25,36 +26,42 @@ from vg_assets.captions.text_files import (
 from vg_assets.errors import Rejection, VgAssetsError
 from vg_assets.sources.files import Folder, is_folder, open_local, stamp
 from vg_assets.sources.locations import base_name, parent, plain, redact
-
-FOLDER = "_folder"
-"""The folder of the caption file, redacted. File names may count from it."""
+from vg_assets.sources.patterns import expand
 
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 
 
-def read_captions(location: str, options: CaptionOptions, cache: Path | None = None) -> pd.DataFrame:
-    """One row for each caption, in file order. `location` is a file, or a folder of lists or sidecars.
+def read_captions(
+    locations: str | Sequence[str], options: CaptionOptions, cache: Path | None = None
+) -> pd.DataFrame:
+    """One row for each caption, in file order. A location is a file, a folder of lists or sidecars, or a glob.
 
     The columns are `id`, `caption`, `file`, `split`, `start`, `end` (seconds, or NaN), `reason` and `detail`
-    (empty for a good row), and the file's other columns as `extra.NAME`. Those that start with `_` are for
-    `match_media`, and must not be stored. Remote files are kept in `cache`, if there is one.
+    (empty for a good row), `caption_file` (redacted), `line` (or the record's number, or 0), and the files'
+    other columns as `extra.NAME`. Those that start with `_` are for `match_media`, and must not be stored.
+    Remote files are kept in `cache`, if there is one.
     """
-    table, folder = _read_table(location, options, cache)
-    rows = make_rows(table, options)
-    rows[FOLDER] = plain(folder)
-    return rows
+    parts, folders = [], []
+    for location in expand(locations):
+        table, caption_file, folder = _read_table(location, options, cache)
+        parts.append(make_rows(table, redact(caption_file)))
+        folders.append(plain(folder))
+    return join_rows(parts, folders, options)
 
 
-def describe(location: str, options: CaptionOptions) -> str:
-    """The layout, and which column has which role."""
-    table, _ = _read_table(location, options, None)
-    return f"{base_name(location)}: {table.layout}\n{table.roles}"
+def describe(locations: str | Sequence[str], options: CaptionOptions) -> str:
+    """Each file's layout, and which column has which role."""
+    tables = ((location, _read_table(location, options, None)[0]) for location in expand(locations))
+    return "\n".join(f"{base_name(location)}: {table.layout}\n{table.roles}" for location, table in tables)
 
 
-def captions_stamp(location: str) -> str:
+def captions_stamp(locations: str | Sequence[str]) -> str:
     """A stamp that covers every file that `read_captions` would read."""
-    folder, names, _ = _find_files(location)
-    return folder.digest(names) if names else stamp(location)
+    stamps = []
+    for location in expand(locations):
+        folder, names, _ = _find_files(location)
+        stamps.append((redact(location), folder.digest(names) if names else stamp(location)))
+    return xxhash.xxh3_128_hexdigest(ascii(stamps).encode())
 
 
 def _find_files(location: str) -> tuple[Folder, list[str], bool]:
@@ -70,7 +77,8 @@ def _find_files(location: str) -> tuple[Folder, list[str], bool]:
     return folder, pair or [], pair is not None
 
 
-def _read_table(location: str, options: CaptionOptions, cache: Path | None) -> tuple[Table, str]:
+def _read_table(location: str, options: CaptionOptions, cache: Path | None) -> tuple[Table, str, str]:
+    """The table, the file that its captions are in, and the folder that its names may count from."""
     folder, names, is_pair = _find_files(location)
     with tempfile.TemporaryDirectory() as scratch:
         cache = cache or Path(scratch)
@@ -86,7 +94,7 @@ def _read_table(location: str, options: CaptionOptions, cache: Path | None) -> t
         else:
             with _opened(location, cache) as path:
                 table = _read_file(path, options)
-    return table, folder.location
+    return table, folder.locate(names[0]) if is_pair else location, folder.location
 
 
 def _read_file(path: Path, options: CaptionOptions) -> Table:

@@ -14,6 +14,8 @@ from vg_assets.errors import Reason
 from vg_assets.sources.locations import is_remote, redact
 from vg_assets.sources.suffixes import MEDIA
 
+FOLDER = "_folder"
+"""The folder of the caption file, redacted. File names may count from it."""
 SOUGHT = "_sought"
 """The names to look for, where they are not just the file or id. It may hold a credential."""
 SOUGHT_SEPARATOR = "\0"
@@ -23,8 +25,8 @@ _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
 _DECIMAL_COMMA = re.compile(r"\d+,(?!\d{3}$)\d+")  # 1,500 could be either
 
 
-def make_rows(table: Table, options: CaptionOptions) -> pd.DataFrame:
-    """The columns that `read_captions` promises."""
+def make_rows(table: Table, caption_file: str) -> pd.DataFrame:
+    """The columns that `read_captions` promises, for one table."""
     roles = table.roles
     captions = _one_caption_a_row(table)
     cells = table.cells.drop(columns=list(roles.captions))
@@ -41,6 +43,8 @@ def make_rows(table: Table, options: CaptionOptions) -> pd.DataFrame:
     rows = rows.assign(
         split=column(roles.split).str.strip(), start=np.nan, end=np.nan, reason=blank, detail=blank
     )
+    rows["caption_file"] = caption_file if table.files is None else table.files.loc[numbers].array
+    rows["line"] = numbers.astype("int64") if table.files is None else 0
     for name in cells.columns:
         if name not in roles.used():
             rows[f"extra.{name}"] = cells[name]
@@ -79,15 +83,23 @@ def make_rows(table: Table, options: CaptionOptions) -> pd.DataFrame:
         _name_by_start(rows, seconds.where(is_whole), always=table.layout == VGGSOUND)
     else:
         _hide_credentials(rows, "file" if roles.file else "id")
-    if roles.file:
-        _name_by_file(rows)
 
     reject(_is_blank(captions), Reason.NO_CAPTION, "the caption is empty")
     too_long = captions.str.len() > MAX_CAPTION_CHARACTERS
     reject(too_long, Reason.CAPTION_TOO_LONG, f"more than {MAX_CAPTION_CHARACTERS:,} characters")
-    reject(_repeats(rows), Reason.DUPLICATE_ROW, "repeats an earlier row")
     if too_long.any():
         rows["caption"] = captions.str[:MAX_CAPTION_CHARACTERS]
+    return rows
+
+
+def join_rows(parts: list[pd.DataFrame], folders: list[str], options: CaptionOptions) -> pd.DataFrame:
+    """The rows of all tables as one, with what counts across tables: ids, repeats and `use_num`."""
+    rows = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+    if len(parts) > 1:
+        rows = rows.fillna({name: "" for name in rows.columns if name.startswith("extra.")})
+    rows[FOLDER] = pd.Categorical(folders).repeat([len(part) for part in parts])
+    _name_by_file(rows)
+    reject_repeats(rows)
     if options.prompt_prefix:
         rows["caption"] = options.prompt_prefix + rows["caption"]
     if options.use_num:
@@ -159,7 +171,7 @@ def _hide_credentials(rows: pd.DataFrame, column: str) -> None:
 
 def _name_by_file(rows: pd.DataFrame) -> None:
     """Give the rows that have no id their file's name, and their cut if they have one."""
-    unnamed = _is_blank(rows["id"])
+    unnamed = _is_blank(rows["id"]) & (rows["file"] != "")
     if not unnamed.any():
         return
     files = rows["file"].str.strip()
@@ -177,11 +189,11 @@ def _name_by_file(rows: pd.DataFrame) -> None:
     rows["id"] = rows["id"].mask(unnamed, ids)
 
 
-def _repeats(rows: pd.DataFrame) -> np.ndarray:
-    """Rows equal to an earlier good one in every column. Most columns need a look at few rows."""
+def reject_repeats(rows: pd.DataFrame, apart_from: tuple[str, ...] = ()) -> None:
+    """Reject rows equal to an earlier good one in every column. Most columns need a look at few rows."""
     suspects = np.flatnonzero(rows["reason"] == "")
     group = np.zeros(len(suspects), dtype=np.int64)
-    for name in rows.columns:
+    for name in rows.columns.drop(["caption_file", "line", *apart_from]):
         values = rows[name] if len(suspects) == len(rows) else rows[name].iloc[suspects]
         codes, distinct = pd.factorize(values, use_na_sentinel=False)
         group = pd.factorize(group * len(distinct) + codes)[0]
@@ -189,4 +201,5 @@ def _repeats(rows: pd.DataFrame) -> np.ndarray:
         suspects, group = suspects[in_company], group[in_company]
     repeats = np.zeros(len(rows), dtype=bool)
     repeats[suspects[pd.Index(group).duplicated()]] = True
-    return repeats
+    if repeats.any():
+        rows.loc[repeats, ["reason", "detail"]] = [Reason.DUPLICATE_ROW.value, "repeats an earlier row"]

@@ -22,7 +22,8 @@ class Table:
     """`cells` is indexed by the number of the line or record that each row came from.
 
     `faults` says, by that number, why a row could not be read. `lists` holds, for a caption column,
-    the numbers of the rows whose cell is a JSON list of captions.
+    the numbers of the rows whose cell is a JSON list of captions. `files` names each row's own caption file,
+    where it has one.
     """
 
     layout: str
@@ -31,6 +32,7 @@ class Table:
     unit: str = "line"
     faults: dict[int, str] = field(default_factory=dict)
     lists: dict[str, list[int]] = field(default_factory=dict)
+    files: pd.Series | None = None
 
 
 def batches(rows: Iterable[T]) -> Iterator[list[T]]:

@@ -10,8 +10,9 @@ import pandas as pd
 
 from vg_assets.captions.roles import Roles
 from vg_assets.captions.table import MAX_CAPTION_CHARACTERS, Table, batches, join_batches
-from vg_assets.errors import Rejection, VgAssetsError
+from vg_assets.errors import Reason, Rejection, VgAssetsError
 from vg_assets.sources.files import Folder, open_local
+from vg_assets.sources.locations import redact
 
 PROMPT_LISTS = ("prompts.txt", "prompt.txt", "captions.txt")
 VIDEO_LISTS = ("videos.txt", "video.txt")
@@ -71,6 +72,7 @@ def pair_lines(prompts: list[str], videos: list[str]) -> Table:
 
 
 def sidecar_names(folder: Folder) -> list[str]:
+    folder.check_listed()
     return sorted(name for name in folder.names() if name.lower().endswith(".txt"))
 
 
@@ -80,12 +82,15 @@ def read_sidecars(folder: Folder, names: list[str], cache: Path) -> Table:
     def read(name: str) -> tuple[str, str, str]:
         """The clip's name, its caption, and what went wrong."""
         stem, found = name[: -len(".txt")].encode(errors="replace").decode(), described[name]
-        if isinstance(found, str):
-            return stem, "", found
         try:
+            if isinstance(found, Rejection):
+                raise found
             with open_local(folder.locate(name), found[1], cache) as path, open_text(path) as file:
                 text = file.read(2 * MAX_CAPTION_CHARACTERS + 4)  # enough to see that it is too long
         except (Rejection, VgAssetsError) as error:
+            if isinstance(error, Rejection) and error.reason == Reason.READ_ERROR:
+                # To go on would drop the clip's stored row for a fault that may pass.
+                raise VgAssetsError(f"Cannot read {redact(folder.locate(name))}: {error.detail}.") from None
             return stem, "", str(error)
         return stem, text.replace("\r\n", "\n").strip("\r\n"), ""
 
@@ -95,4 +100,7 @@ def read_sidecars(folder: Folder, names: list[str], cache: Path) -> Table:
     ]
     cells = join_batches(frames).set_axis(range(1, len(names) + 1))
     faults = cells.pop("fault")
-    return Table("sidecar .txt files", cells, _ROLES, "sidecar", faults[faults != ""].to_dict())
+    files = [redact(folder.locate(name)).encode(errors="replace").decode() for name in names]
+    table = Table("sidecar .txt files", cells, _ROLES, "sidecar", faults[faults != ""].to_dict())
+    table.files = pd.Series(files, index=cells.index, dtype="str")
+    return table

@@ -3,6 +3,7 @@
 A stamp is text that changes whenever a file's content may have.
 """
 
+import errno
 import os
 import re
 import uuid
@@ -16,13 +17,17 @@ import xxhash
 
 from vg_assets.errors import Reason, Rejection, VgAssetsError
 from vg_assets.sources import local, remote
+from vg_assets.sources.listing import Listing
 from vg_assets.sources.locations import base_name, is_remote, is_web, join, redact
 from vg_assets.sources.suffixes import split_media_suffix
 
 _REQUESTS_AT_ONCE = 32
 _BATCH = 1024
+_MAX_FAILURES_IN_A_ROW = 128
+_NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
 
 T = TypeVar("T")
+Described = tuple[int, str] | Rejection
 
 
 class Folder:
@@ -30,27 +35,43 @@ class Folder:
 
     def __init__(self, location: str) -> None:
         self.location = location
-        self._names: list[str] | None = None
-        self._listed: dict[str, tuple[int, str] | None] = {}
+        self._listing: Listing | None = None
+        self._failures = 0
+
+    def listing(self) -> Listing:
+        """A web folder may contain more than it lists."""
+        if self._listing is None:
+            with reading(self.location):
+                if is_web(self.location):
+                    self._listing = remote.list_web(self.location)
+                elif is_remote(self.location):
+                    self._listing = remote.list_store(self.location)
+                else:
+                    self._listing = local.list_folder(self.location)
+        return self._listing
 
     def names(self) -> list[str]:
-        """The relative names of the files that are not hidden. A web folder may hold more than it lists."""
-        if self._names is None:
-            with _reading(self.location):
-                if is_web(self.location):
-                    self._names = remote.list_web(self.location)
-                elif is_remote(self.location):
-                    self._listed = remote.list_store(self.location)
-                    self._names = list(self._listed)
-                else:
-                    self._names = list(local.walk(self.location))
-        return self._names
+        """The relative names of the files that are not hidden."""
+        return self.listing().names
+
+    @property
+    def is_partly_listed(self) -> bool:
+        return bool(self._listing and self._listing.closed)
+
+    def check_listed(self, name: str = "") -> None:
+        """Stop if a subfolder could not be listed: any, or with `name`, one that could contain it."""
+        for folder, why in self.listing().closed.items():
+            if "/" not in name or name.startswith(folder):
+                raise VgAssetsError(
+                    f"Cannot list {redact(self.locate(folder))}: {why}. Rows may depend on its files. "
+                    "Make it readable, or move it away."
+                )
 
     def locate(self, name: str) -> str:
         """The location of a relative name. An absolute path or URL stands for itself."""
         return name if name.startswith("/") or is_remote(name) else join(self.location, name)
 
-    def describe(self, names: Sequence[str]) -> Iterator[tuple[int, str] | str]:
+    def describe(self, names: Sequence[str]) -> Iterator[Described]:
         """For each name, the file's size and stamp, or why it cannot be had."""
         return self.map(self._describe, names)
 
@@ -75,26 +96,32 @@ class Folder:
             digest.update(ascii((name, described)).encode())
         return digest.hexdigest()
 
-    def _describe(self, name: str) -> tuple[int, str] | str:
-        if listed := self._listed.get(name):
+    def _describe(self, name: str) -> Described:
+        if self._listing and (listed := self._listing.described.get(name)):
             return listed
         location = self.locate(name)
         try:
-            return _size_and_stamp(location)
+            described = _size_and_stamp(location)
         except OSError as error:
-            if is_remote(location) and not isinstance(error, FileNotFoundError | PermissionError):
-                raise _cannot_read(location, error) from None  # a server that is down lacks no one file
-            return str(error.strerror)
+            if error.errno in _NO_SUCH_FILE:
+                return Rejection(Reason.MISSING_FILE, str(error.strerror))
+            if is_remote(location) and not isinstance(error, PermissionError):
+                self._failures += 1
+                if self._failures >= _MAX_FAILURES_IN_A_ROW:  # each took seconds: the server is down
+                    raise _cannot_read(location, error) from None
+            return Rejection(Reason.READ_ERROR, str(error.strerror))
+        self._failures = 0
+        return described
 
 
 def is_folder(location: str) -> bool:
-    with _reading(location):
+    with reading(location):
         return remote.is_folder(location) if is_remote(location) else Path(location).is_dir()
 
 
 def stamp(location: str) -> str:
     """The stamp of one file, which must exist."""
-    with _reading(location):
+    with reading(location):
         return _size_and_stamp(location)[1]
 
 
@@ -172,7 +199,7 @@ def _cannot_read(location: str, error: OSError) -> VgAssetsError:
 
 
 @contextmanager
-def _reading(location: str) -> Iterator[None]:
+def reading(location: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -4,8 +4,11 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections import deque
 
+from vg_assets.sources.listing import Listing
+
+SYSTEM_FOLDERS = frozenset({"lost+found", "System Volume Information", "$RECYCLE.BIN"})
 _STAMP_PREFIX = "local:"
 _SETTLING_NS = 2 * 10**9  # the coarsest timestamps in use, FAT's
 
@@ -31,26 +34,48 @@ def is_settled(stamp: str) -> bool:
     return now - changed > _SETTLING_NS and abs(now - modified) > _SETTLING_NS
 
 
-def walk(folder: str, prefix: str = "", above: frozenset[str] = frozenset()) -> Iterator[str]:
-    """The relative names of the files that are not hidden. Links are followed, but not in a circle.
+def is_output(folder: str) -> bool:
+    """Whether a build writes here. Its previews and tables are not the user's input."""
+    return os.path.exists(f"{folder}/.store/format.json")  # noqa: PTH110
 
-    An output folder among the clips is left out: its previews are not the user's media.
-    """
-    real = os.path.realpath(folder)
-    if real in above or (prefix and os.path.exists(f"{folder}/.store/format.json")):  # noqa: PTH110
-        return
-    folders = []
+
+def list_folder(root: str) -> Listing:
+    """Each folder is listed once: under its real name if it lies in `root`, else under its first link's."""
+    listing = Listing()
+    seen: dict[str, str] = {}
+    folders, links = [(os.path.realpath(root), "")], deque[tuple[str, str]]()
+    while folders or links:
+        path, prefix = folders.pop() if folders else links.popleft()
+        if path in seen:
+            listing.links[prefix] = seen[path]
+            continue
+        seen[path] = prefix
+        if prefix and is_output(path):
+            continue
+        inner = []
+        try:
+            with os.scandir(path) as entries:
+                for entry in entries:
+                    if entry.name.startswith("."):
+                        continue
+                    if not _is_folder(entry):
+                        listing.names.append(prefix + entry.name)
+                    elif entry.name not in SYSTEM_FOLDERS:
+                        inner.append(entry)
+        except OSError as error:
+            if not prefix:
+                raise
+            listing.closed[prefix] = str(error.strerror)
+        for entry in sorted(inner, key=lambda entry: entry.name):
+            if entry.is_symlink():
+                links.append((os.path.realpath(entry), f"{prefix}{entry.name}/"))
+            else:
+                folders.append((entry.path, f"{prefix}{entry.name}/"))
+    return listing
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.name.startswith("."):
-                    continue
-                if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
-                    folders.append(entry)
-                else:
-                    yield prefix + entry.name
-    except PermissionError:
-        if not prefix:  # a closed subfolder, such as lost+found, holds nothing that we could read
-            raise
-    for entry in folders:
-        yield from walk(entry.path, f"{prefix}{entry.name}/", above | {real})
+        return entry.is_dir()
+    except OSError:  # a link that cannot be followed now; listing it says why
+        return not os.path.splitext(entry.name)[1]  # noqa: PTH122

@@ -20,11 +20,13 @@ from urllib.parse import quote, unquote, urljoin
 import xxhash
 
 from vg_assets.errors import VgAssetsError
+from vg_assets.sources.listing import Listing
 from vg_assets.sources.locations import base_name, is_web, join, plain, redact
 
 RETRY_WAITS_SECONDS = (0.2, 1.0, 4.0)
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+_OUTPUT_MARK = ".store/format.json"
 _CONTENT_STAMP = "content:"
 _LINK = re.compile(r"""<a\s[^<>]*?href=["']([^"'?#]+)""", re.IGNORECASE)
 _MAX_WEB_DEPTH = 8  # a link that loops makes a web folder endless
@@ -63,38 +65,57 @@ def is_folder(url: str) -> bool:
     return info["type"] == "directory" or (info.get("mimetype") == "text/html" and "." not in base_name(url))
 
 
-def list_store(url: str) -> dict[str, tuple[int, str] | None]:
-    """The size and stamp of each object under an s3:// or gs:// folder, by relative name."""
+def glob(url: str) -> list[str]:
+    """The objects and folders that match, sorted. An object whose name is the pattern is the only match."""
+    if _call(url, lambda fs, path: fs.exists(path)):
+        return [url]
+    scheme = url.partition("://")[0]
+    keys = _call(url, lambda fs, path: fs.glob(path))
+    return sorted(f"{scheme}://{key}" for key in keys if not base_name(key).startswith("."))
+
+
+def list_store(url: str) -> Listing:
+    """The objects under an s3:// or gs:// folder."""
     found = _call(url, lambda fs, path: fs.find(path, detail=True))
     root = plain(url).partition("://")[2] + "/"
     names = {key.removeprefix(root): info for key, info in found.items() if key.startswith(root)}
     if not names:
         raise FileNotFoundError(errno.ENOENT, "No such folder")
-    return {
+    outputs = tuple(name.removesuffix(_OUTPUT_MARK) for name in names if name.endswith(f"/{_OUTPUT_MARK}"))
+    described = {
         name: _from_info(info, url)
         for name, info in names.items()
-        if name and not name.endswith("/") and "/." not in f"/{name}"
+        if name and not name.endswith("/") and "/." not in f"/{name}" and not name.startswith(outputs)
     }
+    return Listing(list(described), described)
 
 
-def list_web(url: str, depth: int = 0) -> list[str]:
+def list_web(url: str) -> Listing:
     """The files that a web folder's index pages link to. Many folders have no such page."""
-    page_url = join(url, "")
-    try:
-        page = _call(page_url, lambda fs, path: fs.cat_file(path)).decode(errors="replace")
-    except (FileNotFoundError, PermissionError):
-        return []
-    here = plain(url) + "/"
-    links = {unquote(urljoin(redact(page_url), html.unescape(link))) for link in _LINK.findall(page)}
-    names = []
-    for name in sorted(link.removeprefix(here) for link in links if link.startswith(here)):
-        if not name or name.startswith(".") or "/" in name[:-1]:
-            continue
-        if not name.endswith("/"):
-            names.append(name)
-        elif depth < _MAX_WEB_DEPTH:
-            names += [name + inner for inner in list_web(join(url, name), depth + 1)]
-    return names
+    listing = Listing()
+
+    def visit(prefix: str) -> None:
+        page_url = join(url, prefix)
+        try:
+            page = _call(page_url, lambda fs, path: fs.cat_file(path)).decode(errors="replace")
+        except OSError as error:
+            if prefix and not isinstance(error, FileNotFoundError):
+                listing.closed[prefix] = str(error.strerror)
+            elif not isinstance(error, FileNotFoundError | PermissionError):
+                raise
+            return
+        here = plain(page_url) + "/"
+        links = {unquote(urljoin(redact(page_url), html.unescape(link))) for link in _LINK.findall(page)}
+        for name in sorted(link.removeprefix(here) for link in links if link.startswith(here)):
+            if not name or name.startswith(".") or "/" in name[:-1]:
+                continue
+            if not name.endswith("/"):
+                listing.names.append(prefix + name)
+            elif prefix.count("/") < _MAX_WEB_DEPTH:
+                visit(prefix + name)
+
+    visit("")
+    return listing
 
 
 def _fetch(url: str, target: Path) -> None:

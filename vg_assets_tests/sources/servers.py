@@ -9,7 +9,7 @@ import socket
 import socketserver
 import threading
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -98,6 +98,7 @@ class Site:
     dates: bool = True
     token: str = ""
     status: int = 0
+    refused: dict = field(default_factory=dict)
 
     def put(self, name, content):
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -111,8 +112,8 @@ class _Files(http.server.SimpleHTTPRequestHandler):
         super().__init__(*args, directory=site.root)
 
     def send_head(self):
-        if self.site.status:
-            return self.send_error(self.site.status)
+        if status := self.site.status or self.site.refused.get(urlsplit(self.path).path):
+            return self.send_error(status)
         if self.site.token and urlsplit(self.path).query != f"token={self.site.token}":
             return self.send_error(403)
         return super().send_head()

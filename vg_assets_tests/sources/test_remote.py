@@ -193,3 +193,32 @@ def test_a_missing_extra_names_the_command(monkeypatch, scheme, module, extra):
 def test_an_unknown_scheme_is_refused():
     with pytest.raises(VgAssetsError, match="Cannot read nope:// addresses"):
         stamp("nope://a.mp4")
+
+
+def test_a_glob_in_a_bucket(bucket):
+    for name in ("b", "a", "[a]"):
+        bucket.put(f"days/{name}.csv", f"id,text\n{name},x\n".encode())
+    assert read_captions(f"{bucket.url}/days/?.csv", OPTIONS)["id"].tolist() == ["a", "b"]
+    assert read_captions(f"{bucket.url}/days/[a].csv", OPTIONS)["id"].tolist() == ["[a]"]
+
+
+@pytest.mark.parametrize("status", [401, 403, 429, 503])
+def test_a_file_that_the_server_withholds_is_not_missing(site, status):
+    site.put("a.mp4", b"a")
+    site.refused = {"/b.mp4": status}
+    rows = match(site.put("rows.csv", b"file,text\na.mp4,x\nb.mp4,y\n"), site.url)
+    assert rows[["reason", "location", "stamp", "size"]].values.tolist()[1] == [
+        "read_error",
+        f"{site.url}/b.mp4",
+        "",
+        0,
+    ]
+
+
+def test_a_subfolder_that_cannot_be_listed_loses_no_row(site):
+    for name in ("a.mp4", "a.txt", "p/b.mp4", "p/b.txt"):
+        site.put(f"media/{name}", b"x")
+    site.refused = {"/media/p/": 403}
+    for captions in (f"{site.url}/media", site.put("rows.csv", b"id,text\na,x\nb,y\n")):
+        with pytest.raises(VgAssetsError, match=r"Cannot list .*/media/p/"):
+            match(captions, f"{site.url}/media")
