@@ -1,17 +1,20 @@
 """CSV, TSV and their like: with a header, or in VGGSound's or scepter's layout without one."""
 
 import re
+from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
+import numpy as np
 import pandas as pd
 
 from vg_assets.captions.options import CaptionOptions
 from vg_assets.captions.quoting import Dialect, split_rows
-from vg_assets.captions.roles import column_error, find_roles, fold, is_header
+from vg_assets.captions.roles import column_error, find_roles, fold, has_known_name, is_header
 from vg_assets.captions.table import Table, batches, check_width, join_batches
 from vg_assets.errors import VgAssetsError
+from vg_assets.sources.credentials import quoted, redact_text
 from vg_assets.sources.suffixes import split_media_suffix
 
 SCEPTER_DELIMITER = "#;#"
@@ -27,6 +30,7 @@ _LAYOUTS = {
     "|": "bar-separated",
 }
 _HEADER_WITHIN_LINES = 50
+_COMMENT = re.compile(r"(#+|//|%)\s*((columns|fields|format|header)\s*:\s*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class _Shape:
     dialect: Dialect
     names: list[str]
     header_line: int = 0
+    """The rows begin after this line."""
 
     @property
     def layout(self) -> str:
@@ -44,9 +49,10 @@ class _Shape:
 
 def read_delimited(text: Iterable[str], options: CaptionOptions) -> Table:
     """`text` gives lines with their ends."""
-    lines: Iterator[tuple[int, str]] = enumerate(text, 1)
+    lines = iter(text)
     head = list(islice(lines, _HEADER_WITHIN_LINES))
-    shape = _find_shape([(number, line) for number, line in head if line.strip()], options)
+    shape = _find_shape([(number, line) for number, line in enumerate(head, 1) if line.strip()], options)
+    has_comments = any(map(_COMMENT.match, head[: shape.header_line]))
     dialect, names, width = shape.dialect, shape.names, len(shape.names)
     check_width(width)
     roles = find_roles(names, options)
@@ -54,7 +60,9 @@ def read_delimited(text: Iterable[str], options: CaptionOptions) -> Table:
         raise column_error("two columns have the same name", names)
     ends_in_caption = roles.captions == (names[-1],)
     last_takes_rest = len(dialect.delimiter) > 1 or (ends_in_caption and options.fields is not None)
+    clip_column = names.index(roles.clip)
     faults: dict[int, str] = {}
+    numbers = array("q")
 
     def fit(cells: list[str]) -> tuple[list[str], str]:
         """Bring a row to the header's width, and say so if that loses or invents anything."""
@@ -65,28 +73,30 @@ def read_delimited(text: Iterable[str], options: CaptionOptions) -> Table:
             return [*cells[: width - 1], dialect.delimiter.join(cells[width - 1 :])], ""
         fault = f"{len(cells)} fields where {width} are expected"
         if surplus:
-            fault += f"; put quote marks around text that holds {dialect.delimiter!r}"
+            fault += f"; put quote marks around text that contains {dialect.delimiter!r}"
             return cells[:width], fault if "".join(surplus).strip() else ""
         return cells + [""] * (width - len(cells)), "" if width == 2 and ends_in_caption else fault
 
-    def rows() -> Iterator[tuple[int, list[str]]]:
+    def rows() -> Iterator[list[str]]:
         body = chain(head[shape.header_line :], lines)
-        for number, cells, fault in split_rows(body, dialect, width, names.index(roles.clip)):
-            if not cells[0].strip() and not "".join(cells).strip():
+        for number, cells, fault in split_rows(body, shape.header_line + 1, dialect, width, clip_column):
+            if not cells or (not cells[0].strip() and not "".join(cells).strip()):
+                continue
+            if has_comments and cells[0][:2] in ("#", "# ", "##"):
                 continue
             if len(cells) != width:
                 cells, misfit = fit(cells)
                 fault = fault or misfit
             if fault or cells == names:
-                faults[number] = fault or "the header again"
-            yield number, cells
+                faults[len(numbers)] = fault or "the header again"
+            numbers.append(number)
+            yield cells
 
     frames = []
     for batch in batches(rows()):
-        numbers, cells = zip(*batch, strict=True)
-        columns = dict(zip(names, zip(*cells, strict=True), strict=True))
-        frames.append(pd.DataFrame(columns, index=list(numbers), dtype="str"))
-    return Table(shape.layout, join_batches(frames), roles, faults=faults)
+        columns = dict(zip(names, zip(*batch, strict=True), strict=True))
+        frames.append(pd.DataFrame(columns, dtype="str"))
+    return Table(shape.layout, join_batches(frames), roles, np.array(numbers), faults=faults)
 
 
 def _find_shape(head: list[tuple[int, str]], options: CaptionOptions) -> _Shape:
@@ -100,37 +110,41 @@ def _find_shape(head: list[tuple[int, str]], options: CaptionOptions) -> _Shape:
     ]
     if not readings:
         raise VgAssetsError(
-            f"found no {' or '.join(map(repr, delimiters))} between columns in {head[0][1].strip()[:80]!r}. "
+            f"found no {' or '.join(map(repr, delimiters))} between columns in {quoted(head[0][1].strip(), 80)}. "
             "It needs a column of clips and a column of captions; `delimiter` names another separator."
         )
+    # The comments at the top end where the rows begin. `#1.mp4` is a row.
+    remarks = list(takewhile(lambda item: re.match(r"(#+|//|%)(\s|$)", item[1]), head))
+    top = remarks[-1][0] if remarks else 0
+    rows = [reading for reading in readings if reading[0] > top] or readings
     if options.fields:
         names = list(options.fields)
-        number, dialect, cells = next((r for r in readings if len(r[2]) >= len(names)), readings[0])
+        number, dialect, cells = next((r for r in rows if len(r[2]) >= len(names)), rows[0])
         if list(map(fold, cells)) == list(map(fold, names)):
             return _Shape(dialect, names, number)
-        return _Shape(Dialect(dialect.delimiter), names)
-    for number, dialect, cells in readings:
-        if is_header(cells, options):
-            return _Shape(dialect, _column_names(cells), number)
-    for _, dialect, cells in readings:
+        return _Shape(Dialect(dialect.delimiter), names, top)
+    comments = [reading for reading in reversed(readings) if reading[0] <= top]
+    for number, dialect, cells in rows + comments:
+        if is_header(names := _column_names(cells), options):
+            return _Shape(dialect, names, max(number, top))
+    for _, dialect, cells in rows:
         if _VGGSOUND_ROW.fullmatch("\n".join(cells).strip()):
-            return _Shape(dialect, _VGGSOUND_FIELDS)
-    _, dialect, cells = readings[0]
+            return _Shape(dialect, _VGGSOUND_FIELDS, top)
+    _, dialect, cells = rows[0]
     is_scepter = dialect.delimiter == SCEPTER_DELIMITER or (
         options.delimiter and split_media_suffix(cells[0])[1]
     )
-    alike = [cells for _, other, cells in readings if other.delimiter == dialect.delimiter]
+    alike = [cells for _, other, cells in rows if other.delimiter == dialect.delimiter]
     has_more_fields = min(map(len, alike)) > 2 and (len(alike) > 1 or cells[1].isdecimal())
     if is_scepter and not has_more_fields:
-        return _Shape(Dialect(dialect.delimiter), _SCEPTER_FIELDS)
+        return _Shape(Dialect(dialect.delimiter), _SCEPTER_FIELDS, top)
     if is_scepter:
         raise VgAssetsError(
             "every line has more than a path and a prompt. Name the fields in the config, as in "
-            "`fields: [video_path, width, height, prompt]`; the last one may hold the delimiter."
+            "`fields: [video_path, width, height, prompt]`; the last one may contain the delimiter."
         )
-    # No line is a known header. The first of the usual width is the likeliest to be meant as one.
-    widths = [len(cells) for _, _, cells in readings]
-    cells = readings[widths.index(max(widths, key=widths.count))][2]
+    # No line is a known header. The message shows the likeliest: the first that names any known column.
+    cells = next((cells for _, _, cells in comments + rows if has_known_name(cells)), cells)
     try:
         find_roles(_column_names(cells), options)
     except VgAssetsError as error:
@@ -144,7 +158,9 @@ def _dialect(line: str, delimiter: str) -> Dialect:
 
 
 def _column_names(cells: list[str]) -> list[str]:
-    names = [cell.strip() for cell in cells]
+    names = [redact_text(cell.strip()) for cell in cells]
+    if (mark := _COMMENT.match(names[0])) and names[0][mark.end() :]:
+        names[0] = names[0][mark.end() :].strip('"')
     while names and not names[-1]:
         names.pop()
     return [name or f"column_{position}" for position, name in enumerate(names, 1)]

@@ -13,7 +13,7 @@ from vg_assets.sources.suffixes import IMAGE, SOUND, VIDEO, split_media_suffix
 Kind = Literal["video", "video_or_image", "sound"]
 
 # An earlier group wins: x.jpg beside x.mp4 is its thumbnail, and x.wav beside it is its sound.
-_SUFFIXES = {"video": (VIDEO,), "video_or_image": (VIDEO, IMAGE), "sound": (SOUND, VIDEO)}
+SUFFIXES = {"video": (VIDEO,), "video_or_image": (VIDEO, IMAGE), "sound": (SOUND, VIDEO)}
 _UNLISTED_SUFFIXES = {"video": (".mp4",), "video_or_image": (".mp4",), "sound": (".flac", ".wav")}
 
 
@@ -74,11 +74,11 @@ class Lookup:
         return [name] if name in self._names or (is_whole and is_unlisted) else []
 
     def _choose(self, name: str, files: dict[str, str]) -> list[str]:
-        stem, suffix = split_media_suffix(_composed(name))
-        groups = _SUFFIXES[self._kind]
+        stem, suffix = split_media_suffix(composed(name))
+        groups = SUFFIXES[self._kind]
         if suffix and (found := _with_suffix(files.get(stem), [{suffix}])):
             return found
-        return _with_suffix(files.get(_composed(name)), groups)
+        return _with_suffix(files.get(composed(name)), groups)
 
     @cached_property
     def _names(self) -> set[str]:
@@ -93,7 +93,7 @@ class Lookup:
         return _index((name.rpartition("/")[2], name) for name in self._folder.names())
 
 
-def _composed(name: str) -> str:
+def composed(name: str) -> str:
     """macOS stores an accent apart from its letter; caption files seldom do."""
     return name if name.isascii() else unicodedata.normalize("NFC", name)
 
@@ -103,7 +103,7 @@ def _index(files: Iterable[tuple[str, str]]) -> dict[str, str]:
     index: dict[str, str] = {}
     shared: dict[str, list[str]] = {}
     for key, name in files:
-        stem, suffix = split_media_suffix(_composed(key))
+        stem, suffix = split_media_suffix(composed(key))
         is_unicode = name.isascii() or name.encode(errors="replace").decode() == name
         if suffix and is_unicode and index.setdefault(stem, name) != name:
             shared.setdefault(stem, [index[stem]]).append(name)

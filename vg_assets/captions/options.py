@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 Role = Literal["id", "file", "caption", "split", "start", "end"]
+MAX_CAPTION_CHARACTERS = 32_000
 
 
 class CaptionOptions(BaseModel):
@@ -25,6 +26,9 @@ class CaptionOptions(BaseModel):
 
     prompt_prefix: str = ""
 
+    default_caption: str | None = Field(default=None, pattern=r"\S", max_length=MAX_CAPTION_CHARACTERS)
+    """The caption of a clip that has none."""
+
     use_num: int | None = Field(default=None, gt=0)
     """Keep only this many rows of each split, from the top."""
 
@@ -32,5 +36,5 @@ class CaptionOptions(BaseModel):
     @classmethod
     def _check_delimiter(cls, delimiter: str | None) -> str | None:
         if delimiter and set(delimiter) & set('"\r\n'):
-            raise ValueError("a delimiter cannot hold a quote mark or a line break")
+            raise ValueError("a delimiter cannot contain a quote mark or a line break")
         return "\t" if delimiter == r"\t" else delimiter  # YAML keeps the backslash outside double quotes

@@ -1,7 +1,4 @@
-"""Lines into cells, where some files follow CSV's quoting rules and some take quote marks as they come.
-
-A CSV parser alone lets one stray quote mark swallow the rows after it.
-"""
+"""Lines into cells, with `csv`. A line that breaks CSV's rules keeps its quote marks as text."""
 
 import csv
 from collections import deque
@@ -9,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from vg_assets.sources.suffixes import split_media_suffix
-
-MAX_LINES_IN_CELL = 500
 
 
 @dataclass(frozen=True)
@@ -20,70 +15,79 @@ class Dialect:
     delimiter: str
     padded: bool = False
 
+    def reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        if len(self.delimiter) > 1:
+            return map(self.split_plainly, lines)
+        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.padded, strict=True)
+
     def split_plainly(self, line: str) -> list[str]:
         cells = line.rstrip("\r\n").split(self.delimiter)
         return [cell.lstrip(" ") for cell in cells] if self.padded else cells
 
-    def split_quoted(self, lines: Iterable[str]) -> list[str] | None:
-        """The first row by CSV's rules, or None if it breaks them."""
-        try:
-            return next(
-                csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.padded, strict=True)
-            )
-        except csv.Error:
-            return None
-
     def split(self, line: str) -> list[str]:
-        return (len(self.delimiter) == 1 and self.split_quoted([line])) or self.split_plainly(line)
+        try:
+            return next(self.reader([line]))
+        except csv.Error:
+            return self.split_plainly(line)
 
 
 def split_rows(
-    lines: Iterator[tuple[int, str]], dialect: Dialect, width: int, clip_column: int
+    lines: Iterator[str], number: int, dialect: Dialect, width: int, clip_column: int
 ) -> Iterator[tuple[int, list[str], str]]:
-    """Each row's line number, its cells, and what is wrong with its quoting, if anything."""
-    ahead: deque[tuple[int, str]] = deque()
+    """Each row's line number, from `number` on; its cells; and what is wrong with its quoting, if anything."""
+    taken: list[str] = []
+    again: deque[str] = deque()
 
-    def from_line(first: str, taken: list[tuple[int, str]]) -> Iterator[str]:
-        yield first
-        while len(taken) < MAX_LINES_IN_CELL and (item := ahead.popleft() if ahead else next(lines, None)):
-            taken.append(item)
-            yield item[1]
+    def feed() -> Iterator[str]:
+        while line := again.popleft() if again else next(lines, ""):
+            taken.append(line)
+            yield line
 
-    has_quoting = len(dialect.delimiter) == 1
-    while item := ahead.popleft() if ahead else next(lines, None):
-        number, line = item
-        if not has_quoting or '"' not in line:
-            yield number, dialect.split_plainly(line), ""
-            continue
-        taken: list[tuple[int, str]] = []
-        cells = dialect.split_quoted(from_line(line, taken))
-        if cells is not None and not taken and not "".join(cells[width:]).strip():
-            yield number, cells, ""
-            continue
-        plain = dialect.split_plainly(line)
+    while True:
         fault = ""
-        if cells is not None and len(cells) >= width and not any(cells[width:]):
-            if not any(_are_both_rows(plain, later, dialect, width, clip_column) for _, later in taken):
+        try:
+            for cells in dialect.reader(feed()):
+                if len(cells) > width and "".join(cells[width:]).strip():
+                    break
+                if len(taken) > 1 and (
+                    len(cells) < width or _swallows_rows(taken, dialect, width, clip_column)
+                ):
+                    fault = (
+                        f"a quote mark opens here and closes on line {number + len(taken) - 1}, across rows"
+                    )
+                    break
                 yield number, cells, ""
-                continue
-            fault = f"a quote mark opens here and closes on line {taken[-1][0]}, across what look like rows"
-        elif dialect.delimiter != "\t" and (taken or (cells is None and dialect.split_quoted([line, '"']))):
-            # Between tabs a quote mark is often just text. Here it is a slip, or the file was cut short.
+                number += len(taken)
+                taken.clear()
+            else:
+                return
+            is_open = len(taken) > 1
+        except csv.Error as error:
+            is_open = len(taken) > 1 or "end of data" in str(error)
+        if is_open and not fault and dialect.delimiter != "\t":  # between tabs, a quote mark is often text
             fault = "a quote mark opens here and does not close"
-        ahead.extendleft(reversed(taken))
-        yield number, plain, fault
+        yield number, dialect.split_plainly(taken[0]), fault
+        number += 1
+        again.extendleft(reversed(taken[1:]))
+        taken.clear()
 
 
-def _are_both_rows(first: list[str], line: str, dialect: Dialect, width: int, clip_column: int) -> bool:
-    """Whether `line` is a row like `first`, rather than more of a caption that `first` began."""
-    second = dialect.split_plainly(line)
-    if min(len(first), len(second)) < width:
+def _swallows_rows(lines: list[str], dialect: Dialect, width: int, clip_column: int) -> bool:
+    """Whether a later line of a quoted cell is a row like the first: a parser alone would lose it."""
+    first, *later = map(dialect.split_plainly, lines)
+    names = [cells[clip_column] for cells in later if len(cells) >= width]
+    if len(first) < width or not names:
         return False
-    one, other = first[clip_column], second[clip_column]
-    is_file = [bool(split_media_suffix(name)[1]) for name in (one, other)]
-    if any(is_file):
-        return all(is_file)
-    is_prose = second[1].startswith(" ") or (" " in other and " " not in one)
-    if is_prose or not other or '""' in line or any('""' in cell for cell in first):
-        return False
-    return len(one) == len(other) or any(map(str.isdigit, one)) == any(map(str.isdigit, other))
+    if split_media_suffix(name := first[clip_column])[1]:
+        return any(split_media_suffix(other)[1] for other in names)
+    # A doubled quote mark shows a writer that follows the rules, and a blank after the comma shows prose.
+    names = [
+        cells[clip_column]
+        for cells, line in zip(later, lines[1:], strict=True)
+        if len(cells) >= width and cells[1][:1] != " " and '""' not in line and '""' not in lines[0]
+    ]
+    return any(
+        len(other) == len(name) or any(map(str.isdigit, other)) == any(map(str.isdigit, name))
+        for other in names
+        if other and (" " not in other or " " in name)
+    )

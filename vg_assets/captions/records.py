@@ -1,21 +1,25 @@
 """Layouts made of records: JSON, JSON Lines and Parquet."""
 
 import json
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from vg_assets.captions.json_shapes import find_records, flatten, join_msrvtt
 from vg_assets.captions.options import CaptionOptions
-from vg_assets.captions.roles import find_roles, is_header
+from vg_assets.captions.roles import find_roles
 from vg_assets.captions.table import BATCH_ROWS, Table, batches, check_width, join_batches
 from vg_assets.errors import VgAssetsError
+
+MSRVTT = "MSR-VTT JSON"
 
 
 class _Number(str):
@@ -30,7 +34,7 @@ _DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_consta
 
 
 def read_json(file: TextIO, options: CaptionOptions) -> Table:
-    """One JSON document, or one record a line, whichever the file holds."""
+    """One JSON document, or one record a line, whichever the file is."""
     is_lines = _has_record_lines(list(islice(filter(str.strip, file), 20)))
     file.seek(0)
     if is_lines:
@@ -43,11 +47,8 @@ def read_json(file: TextIO, options: CaptionOptions) -> Table:
             f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}."
         ) from None
     if isinstance(document, dict) and {"videos", "sentences"} <= document.keys():
-        table = _tabulate("MSR-VTT JSON", "sentence", enumerate(_join_msrvtt(document), 1), options)
-        if not options.columns.keys() & {"start", "end"}:  # its times say where the files were cut from
-            table.roles = replace(table.roles, start=None, end=None)
-        return table
-    return _tabulate("JSON", "record", enumerate(_find_records(document, options), 1), options)
+        return _tabulate(MSRVTT, "sentence", enumerate(join_msrvtt(document), 1), options)
+    return _tabulate("JSON", "record", enumerate(find_records(document, options), 1), options)
 
 
 def read_parquet(path: Path, options: CaptionOptions) -> Table:
@@ -76,69 +77,44 @@ def _parse_line(line: str) -> Any:
         return _Fault(f"not valid JSON at column {error.colno}: {error.msg}")
 
 
-def _find_records(document: Any, options: CaptionOptions) -> list[Any]:
-    if isinstance(document, list):
-        return document
-    if not isinstance(document, dict) or is_header(list(document), options):
-        return [document]
-    lists = [key for key, value in document.items() if isinstance(value, list) and value]
-    lists = [key for key in lists if isinstance(document[key][0], dict)]
-    if len(lists) != 1:
-        keys = ", ".join(repr(key[:60]) for key in list(document)[:10])
-        raise VgAssetsError(
-            'expected one list of records such as {"file": ..., "caption": ...}, '
-            f"but found an object with the keys {keys or '(none)'}."
-        )
-    return document[lists[0]]
-
-
-def _join_msrvtt(document: dict[str, Any]) -> Iterator[Any]:
-    """Each sentence with its video's fields, then the videos that have no sentence."""
-    try:
-        videos = {video["video_id"]: video for video in document["videos"]}
-        described = {sentence["video_id"] for sentence in document["sentences"]}
-    except (KeyError, TypeError):
-        raise VgAssetsError("each item of `videos` and `sentences` needs a `video_id`.") from None
-    for video in videos.values():
-        if "id" in video:  # a running number, not the file's name
-            video["video_number"] = video.pop("id")
-    for sentence in document["sentences"]:
-        yield videos.get(sentence["video_id"], {}) | sentence
-    yield from (video for video_id, video in videos.items() if video_id not in described)
-
-
 def _tabulate(layout: str, unit: str, records: Iterable[tuple[int, Any]], options: CaptionOptions) -> Table:
     faults: dict[int, str] = {}
     lists: dict[str, list[int]] = defaultdict(list)
     not_text: dict[str, list[int]] = defaultdict(list)
     names: set[str] = set()
     frames = []
-    for batch in batches(records):
+    numbers = array("q")
+    for batch in batches(flatten(records, options)):
         columns: dict[str, list[str]] = {}
-        for position, (number, record) in enumerate(batch):
+        first = len(numbers)
+        numbers.extend(number for number, _ in batch)
+        for position, (_, record) in enumerate(batch):
+            row = first + position
             if not isinstance(record, dict):
-                faults[number] = record if isinstance(record, _Fault) else "not an object with named fields"
+                faults[row] = record if isinstance(record, _Fault) else "not an object with named fields"
                 continue
             for name, value in record.items():
                 if name not in columns:
                     names.add(name)
                     check_width(len(names))
                     columns[name] = [""] * len(batch)
-                if isinstance(value, list) and all(isinstance(item, str | None) for item in value):
-                    lists[name].append(number)
-                elif isinstance(value, list | dict | bool):
-                    not_text[name].append(number)
-                text = value if isinstance(value, str) else _as_text(value)
-                if not text.isascii() and (mended := text.encode(errors="replace").decode()) != text:
-                    faults[number], text = f"{name!r} holds half of a Unicode surrogate pair", mended
+                text = value
+                if not isinstance(value, str):
+                    text = _as_text(value)
+                    if isinstance(value, list | dict | bool):
+                        (lists if isinstance(value, list) else not_text)[name].append(row)
+                if not text.isascii() and (valid := text.encode(errors="replace").decode()) != text:
+                    faults[row], text = f"{name!r} contains half of a Unicode surrogate pair", valid
                 columns[name][position] = text
-        frames.append(pd.DataFrame(columns, index=[number for number, _ in batch], dtype="str"))
+        frames.append(pd.DataFrame(columns, index=range(len(batch)), dtype="str"))
     cells = join_batches(frames)
     roles = find_roles(list(cells.columns), options)
     for name in filter(None, roles.used()):
-        for number in not_text[name] + ([] if name in roles.captions else lists[name]):
-            faults[number] = f"{name!r} is not text"
-    return Table(layout, cells, roles, unit, faults, {name: lists[name] for name in roles.captions})
+        for row in not_text[name] + (
+            [] if name in (*roles.captions, roles.start, roles.end) else lists[name]
+        ):
+            faults[row] = f"{name!r} is not text"
+    return Table(layout, cells, roles, np.array(numbers), unit, faults)
 
 
 def _as_text(value: Any) -> str:
@@ -153,8 +129,3 @@ def _as_json(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_as_json(key)}: {_as_json(item)}" for key, item in value.items()) + "}"
     return value if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False, default=str)
-
-
-def parse_list(cell: str) -> list[str]:
-    """The captions in a cell that `Table.lists` names. An empty list is one missing caption."""
-    return [item or "" for item in _DECODER.decode(cell)] or [""]

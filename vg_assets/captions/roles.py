@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from vg_assets.captions.options import CaptionOptions, Role
 from vg_assets.errors import VgAssetsError
+from vg_assets.sources.credentials import quoted
 
 _YOUTUBE_IDS = "youtubeid ytid"
 _TIME_UNITS = ("", "s", "sec", "secs", "second", "seconds", "time", "times", "timesec", "timeseconds")
@@ -40,6 +41,7 @@ class Roles:
     split: str | None = None
     start: str | None = None
     end: str | None = None
+    duration: str | None = None
     name_start: str | None = None
 
     @property
@@ -52,7 +54,8 @@ class Roles:
 
     def __str__(self) -> str:
         named = {"id": self.id, "file": self.file, "caption": ", ".join(self.captions), "split": self.split}
-        named |= {"start": self.start, "end": self.end, "start second in the name": self.name_start}
+        named |= {"start": self.start, "end": self.end, "duration": self.duration}
+        named["start second in the name"] = self.name_start
         return "; ".join(f"{role}: {column}" for role, column in named.items() if column)
 
 
@@ -64,13 +67,21 @@ def fold(name: str) -> str:
 def is_header(cells: Sequence[str], options: CaptionOptions) -> bool:
     """Whether these cells name a caption column and a clip column."""
     roles: tuple[Role, ...] = ("caption", "id", "file")
-    caption, id_, file = (_candidates(role, cells, options) for role in roles)
-    return bool(caption and (id_ or file))
+    caption, id_, file = (candidates(role, cells, options) for role in roles)
+    return bool((caption or _wants_no_captions(options)) and (id_ or file))
+
+
+def has_known_name(cells: Sequence[str]) -> bool:
+    return any(candidates(role, cells, CaptionOptions()) for role in _KNOWN)
+
+
+def is_youtube_id(column: str) -> bool:
+    return fold(column) in _YOUTUBE_IDS.split()
 
 
 def find_roles(columns: Sequence[str], options: CaptionOptions) -> Roles:
-    """The roles of these columns, or an error that lists them."""
-    found = {role: _candidates(role, columns, options) for role in _KNOWN}
+    """The roles that these columns' names give, or an error that lists them. `find_times` adds to them."""
+    found = {role: candidates(role, columns, options) for role in _KNOWN}
     for role, name in options.columns.items():
         if name is not None and not found[role]:
             raise column_error(f"`columns` gives {name!r} as the {role} column, but there is none", columns)
@@ -81,27 +92,27 @@ def find_roles(columns: Sequence[str], options: CaptionOptions) -> Roles:
         if len(names) > 1 and not numbered:
             choice = " or ".join(map(repr, names))
             raise column_error(f"the {role} column could be {choice}", columns, f"{role}: {names[0]}")
-    if not found["caption"]:
-        raise column_error("no column is known to hold the captions", columns, "caption: NAME")
+    if not found["caption"] and not _wants_no_captions(options):
+        raise column_error("no column is known to contain the captions", columns, "caption: NAME")
     if not found["id"] and not found["file"]:
         raise column_error("no column is known to name the clips", columns, "file: NAME")
 
     one: dict[str, str] = {role: names[0] for role, names in found.items() if names and role != "caption"}
-    from_youtube = fold(one.get("id", "")) in _YOUTUBE_IDS.split()
-    if from_youtube and "start" in one and "end" not in one and "start" not in options.columns:
-        start = one.pop("start")
-        if "file" not in one:
-            one["name_start"] = start
     return Roles(captions=tuple(found["caption"]), **one)
 
 
 def column_error(problem: str, columns: Sequence[str], example: str = "") -> VgAssetsError:
-    shown = ", ".join(repr(name[:60]) for name in columns[:40])
+    shown = ", ".join(quoted(name, 60) for name in columns[:40])
     fix = f" Name it in the config, as in `columns: {{{example}}}`." if example else ""
     return VgAssetsError(f"{problem}. Columns found: {shown or 'none'}.{fix}")
 
 
-def _candidates(role: Role, columns: Sequence[str], options: CaptionOptions) -> list[str]:
+def _wants_no_captions(options: CaptionOptions) -> bool:
+    return options.columns.get("caption", "") is None
+
+
+def candidates(role: Role, columns: Sequence[str], options: CaptionOptions) -> list[str]:
+    """The columns that could have this role."""
     if role in options.columns:
         name = options.columns[role]
         if name is None:

@@ -1,94 +1,110 @@
 """A file's own columns become rows: one a caption, each good or with a reason."""
 
-import math
-import re
-
 import numpy as np
 import pandas as pd
 
+from vg_assets.captions.cells import parse_seconds
 from vg_assets.captions.delimited import VGGSOUND
-from vg_assets.captions.options import CaptionOptions
-from vg_assets.captions.records import parse_list
-from vg_assets.captions.table import MAX_CAPTION_CHARACTERS, Table
+from vg_assets.captions.lists import NO_ITEM, is_blank, items_of, spread
+from vg_assets.captions.names import SOUGHT, name_by_file, name_by_start, with_cuts
+from vg_assets.captions.options import MAX_CAPTION_CHARACTERS, CaptionOptions
+from vg_assets.captions.table import Table
+from vg_assets.captions.times import unit_seconds
 from vg_assets.errors import Reason
-from vg_assets.sources.locations import is_remote, redact
-from vg_assets.sources.suffixes import MEDIA
+from vg_assets.sources.credentials import ADDRESS_HINT, redact, redact_text
+from vg_assets.sources.locations import is_remote
 
 FOLDER = "_folder"
 """The folder of the caption file, redacted. File names may count from it."""
-SOUGHT = "_sought"
-"""The names to look for, where they are not just the file or id. It may hold a credential."""
-SOUGHT_SEPARATOR = "\0"
 
-_MEDIA_SUFFIX = rf"(?i)\.(?:{'|'.join(sorted(suffix[1:] for suffix in MEDIA))})$"
-_CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
-_DECIMAL_COMMA = re.compile(r"\d+,(?!\d{3}$)\d+")  # 1,500 could be either
+_SECOND, _MAY_BE_BARE = "_second", "_may_be_bare"
 
 
-def make_rows(table: Table, caption_file: str) -> pd.DataFrame:
+def make_rows(table: Table, caption_file: str, options: CaptionOptions) -> pd.DataFrame:
     """The columns that `read_captions` promises, for one table."""
-    roles = table.roles
-    captions = _one_caption_a_row(table)
-    cells = table.cells.drop(columns=list(roles.captions))
-    if len(captions) != len(cells):
-        cells = cells.loc[captions.index]
-    numbers = captions.index.to_numpy()
-    cells, captions = cells.reset_index(drop=True), captions.reset_index(drop=True)
+    roles, found = table.roles, spread(table)
+    places = found.index.to_numpy()
+    cells = table.cells.drop(columns=[name for name in roles.captions if name != roles.clip])
+    if len(found) != len(cells):
+        cells = cells.iloc[places]
+    if "item" in found:
+        cells = cells.apply(items_of, items=found["item"].to_numpy())
+    cells, found = cells.reset_index(drop=True), found.reset_index(drop=True)
     blank = pd.Series("", index=cells.index, dtype="str")
 
     def column(name: str | None) -> pd.Series:
-        return blank if name is None else captions if name in roles.captions else cells[name]
+        return blank if name is None else _redacted(cells[name] if name in cells else found["caption"])
 
-    rows = pd.DataFrame({"id": column(roles.id), "caption": captions, "file": column(roles.file)})
+    rows = pd.DataFrame({"id": column(roles.id), "caption": _redacted(found["caption"], only_signed=True)})
     rows = rows.assign(
-        split=column(roles.split).str.strip(), start=np.nan, end=np.nan, reason=blank, detail=blank
+        file=column(roles.file), split=column(roles.split).str.strip(), start=np.nan, end=np.nan
     )
-    rows["caption_file"] = caption_file if table.files is None else table.files.loc[numbers].array
-    rows["line"] = numbers.astype("int64") if table.files is None else 0
+    rows = rows.assign(reason=blank, detail=blank)
+    rows["caption_file"] = caption_file if table.files is None else table.files.iloc[places].array
+    rows["line"] = table.lines[places]
     for name in cells.columns:
         if name not in roles.used():
-            rows[f"extra.{name}"] = cells[name]
+            rows[f"extra.{redact_text(name)}"] = column(name)
+    if (names := cells[roles.clip]).str.contains(ADDRESS_HINT).any():
+        rows[SOUGHT], role = names, "file" if roles.file else "id"
+        rows[role] = rows[role].map(lambda name: redact(name.strip()) if is_remote(name.strip()) else name)
 
-    def reject(mask: pd.Series | np.ndarray, reason: Reason, detail: str | pd.Series) -> None:
+    def reject(mask: pd.Series, reason: Reason, detail: str | pd.Series) -> None:
         """The first reason that a row is given stands."""
-        mask = (rows["reason"] == "") & mask
-        if mask.any():
-            place = f"{table.unit} " + pd.Series(numbers, dtype="int64")[mask].astype("str") + ": "
+        if mask.any() and (mask := (rows["reason"] == "") & mask).any():
+            place = f"{table.unit} " + rows["line"][mask].astype("str") + ": " if table.unit else ""
             rows["reason"] = rows["reason"].mask(mask, reason.value)
             rows["detail"] = rows["detail"].mask(
                 mask, place + (detail if type(detail) is str else detail[mask])
             )
 
     if table.faults:
-        faults = pd.Series(numbers).map(table.faults).astype("str")
+        faults = pd.Series(places).map(table.faults).astype("str")
         reject(faults.notna(), Reason.BAD_ROW, faults)
         rows["split"] = rows["split"].mask(faults.notna(), "")  # a shifted cell must not found a split
-    reject(_is_blank(column(roles.clip)), Reason.BAD_ROW, f"{roles.clip!r} is empty")
+    reject(is_blank(names), Reason.BAD_ROW, f"{roles.clip!r} is empty")
     for name in ("id", "file", "caption", "split"):  # pandas.read_csv would end the cell there
         reject(
-            rows[name].str.contains("\0", regex=False), Reason.BAD_ROW, f"the {name} holds a NUL character"
+            rows[name].str.contains("\0", regex=False), Reason.BAD_ROW, f"the {name} contains a NUL character"
         )
+
+    def seconds(texts: pd.Series, name: str) -> pd.Series:
+        codes, distinct = pd.factorize(texts)
+        unit = unit_seconds(name)
+        times = pd.Series(
+            np.array([parse_seconds(text, unit) for text in distinct.tolist()], dtype=float)[codes]
+        )
+        if (wrong := times.isna() & ~is_blank(texts)).any():
+            reject(wrong, Reason.BAD_ROW, f"{name!r} is not a time in seconds: " + _redacted(texts).str[:40])
+        return times
 
     for role, name in (("start", roles.start), ("end", roles.end)):
         if name:
-            rows[role] = _seconds(column(name))
-            wrong = rows[role].isna() & ~_is_blank(column(name))
-            reject(wrong, Reason.BAD_ROW, f"{name!r} is not a time in seconds: " + column(name).str[:40])
+            rows[role] = seconds(found[role], name)
+    if roles.duration:
+        rows["end"] = (rows["start"] + seconds(cells[roles.duration], roles.duration)).round(9)
     reject(rows["end"] <= rows["start"].fillna(0), Reason.BAD_ROW, "the end is not after the start")
-
+    if "item" in found and roles.id:  # the id is the video's, and each of its cuts needs one
+        if SOUGHT not in rows:
+            rows[SOUGHT] = names
+        rows["id"] = rows["id"].mask(
+            (found["item"] != NO_ITEM) & ~is_blank(rows["id"]), with_cuts(rows["id"], rows)
+        )
     if roles.name_start:
-        seconds = _seconds(column(roles.name_start))
-        is_whole = (seconds % 1 == 0) & (seconds < 1e9)
+        second = seconds(cells[roles.name_start], roles.name_start)
+        is_whole = (second % 1 == 0) & (second < 1e9)
         reject(~is_whole, Reason.BAD_ROW, f"{roles.name_start!r} is not a whole number of seconds")
-        _name_by_start(rows, seconds.where(is_whole), always=table.layout == VGGSOUND)
-    else:
-        _hide_credentials(rows, "file" if roles.file else "id")
+        rows[_SECOND], rows[_MAY_BE_BARE] = second.where(is_whole), table.layout != VGGSOUND
 
-    reject(_is_blank(captions), Reason.NO_CAPTION, "the caption is empty")
-    too_long = captions.str.len() > MAX_CAPTION_CHARACTERS
+    if options.default_caption:
+        rows["caption"] = rows["caption"].mask(is_blank(rows["caption"]), options.default_caption)
+    has_no_file = rows["caption_file"] == ""
+    reject(is_blank(rows["caption"]) & has_no_file, Reason.NO_CAPTION, "it has no sidecar .txt file")
+    reject(is_blank(rows["caption"]), Reason.NO_CAPTION, "the caption is empty")
+    too_long = rows["caption"].str.len() > MAX_CAPTION_CHARACTERS
     reject(too_long, Reason.CAPTION_TOO_LONG, f"more than {MAX_CAPTION_CHARACTERS:,} characters")
     if too_long.any():
-        rows["caption"] = captions.str[:MAX_CAPTION_CHARACTERS]
+        rows["caption"] = rows["caption"].str[:MAX_CAPTION_CHARACTERS]
     return rows
 
 
@@ -98,95 +114,18 @@ def join_rows(parts: list[pd.DataFrame], folders: list[str], options: CaptionOpt
     if len(parts) > 1:
         rows = rows.fillna({name: "" for name in rows.columns if name.startswith("extra.")})
     rows[FOLDER] = pd.Categorical(folders).repeat([len(part) for part in parts])
-    _name_by_file(rows)
+    if _SECOND in rows:
+        seconds = rows.pop(_SECOND).dropna()
+        name_by_start(rows, seconds, rows.pop(_MAY_BE_BARE)[seconds.index].astype(bool))
+    name_by_file(rows)
     reject_repeats(rows)
     if options.prompt_prefix:
         rows["caption"] = options.prompt_prefix + rows["caption"]
     if options.use_num:
-        rows = rows.groupby(rows["split"].str.lower()).head(options.use_num).reset_index(drop=True)
+        # A clip without a sidecar takes the place of none that has one.
+        split, is_row = rows["split"].str.lower(), (rows["caption_file"] != "") | (rows["reason"] == "")
+        rows = rows[is_row.groupby(split).cumsum() - is_row < options.use_num].reset_index(drop=True)
     return rows
-
-
-def _is_blank(texts: pd.Series) -> pd.Series:
-    return (texts == "") | texts.str.isspace()
-
-
-def _one_caption_a_row(table: Table) -> pd.Series:
-    """The captions in file order, indexed as the cells are. Every row of cells gives at least one."""
-    parts = []
-    for name in table.roles.captions:
-        captions = table.cells[name]
-        listed = captions.index.isin([n for n in table.lists.get(name, ()) if n not in table.faults])
-        parts.append(captions[~listed] if listed.any() else captions)
-        if listed.any():
-            parts.append(captions[listed].map(parse_list).explode().astype("str"))
-    if len(parts) == 1:
-        return parts[0]
-    captions = pd.concat(parts).sort_index(kind="stable")
-    if len(table.roles.captions) == 1:
-        return captions
-    # With caption_1 to caption_5, a clip that has only three lacks nothing.
-    filled = ~_is_blank(captions) & ~captions.index.isin(list(table.faults))
-    return captions[filled | (~captions.index.isin(captions.index[filled]) & ~captions.index.duplicated())]
-
-
-def _seconds(texts: pd.Series) -> pd.Series:
-    codes, distinct = pd.factorize(texts)
-    return pd.Series(np.array([_parse_seconds(text) for text in distinct.tolist()], dtype=float)[codes])
-
-
-def _parse_seconds(text: str) -> float:
-    """`62.5`, `62,5` or `00:01:02.5`; NaN for anything else."""
-    text = text.strip()
-    if clock := _CLOCK.fullmatch(text):
-        return round(int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", ".")), 9)
-    try:
-        seconds = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
-    except ValueError:
-        return math.nan
-    return seconds if 0 <= seconds < math.inf else math.nan
-
-
-def _name_by_start(rows: pd.DataFrame, seconds: pd.Series, always: bool) -> None:
-    """For clips already cut from YouTube videos. The bare id will do for a video with only one clip."""
-    video, second = rows["id"], seconds.fillna(0).astype("int64").astype("str")
-    padded = video + "_" + second.str.zfill(6)
-    is_only_clip = (seconds.groupby(video).transform("nunique") == 1) & (not always)
-    sought = padded + SOUGHT_SEPARATOR + video + "_" + second
-    # AudioSet's own downloads put a Y before the id.
-    rows[SOUGHT] = sought.mask(
-        is_only_clip, sought + SOUGHT_SEPARATOR + video + SOUGHT_SEPARATOR + "Y" + video
-    )
-    rows["id"] = video.where(is_only_clip | seconds.isna(), padded)
-
-
-def _hide_credentials(rows: pd.DataFrame, column: str) -> None:
-    """The column that names the clips may hold addresses. Only `SOUGHT` keeps them whole."""
-    if rows[column].str.contains("://", regex=False).any():
-        rows[SOUGHT] = rows[column]
-        rows[column] = rows[column].map(
-            lambda name: redact(name.strip()) if is_remote(name.strip()) else name
-        )
-
-
-def _name_by_file(rows: pd.DataFrame) -> None:
-    """Give the rows that have no id their file's name, and their cut if they have one."""
-    unnamed = _is_blank(rows["id"]) & (rows["file"] != "")
-    if not unnamed.any():
-        return
-    files = rows["file"].str.strip()
-    ids = files.str.replace(_MEDIA_SUFFIX, "", regex=True)
-    stems = ids[~files.duplicated()]
-    if len(shared := stems[stems.duplicated()]):  # x.mp4 and x.mkv are two clips
-        ids = ids.mask(ids.isin(shared), files)
-    is_cut = rows["start"].notna() | rows["end"].notna()
-    if is_cut.any():
-        start, end = (
-            times.astype("str").fillna("").str.removesuffix(".0")
-            for times in (rows["start"].fillna(0), rows["end"])
-        )
-        ids = ids.mask(is_cut, ids + "_" + start + "-" + end)
-    rows["id"] = rows["id"].mask(unnamed, ids)
 
 
 def reject_repeats(rows: pd.DataFrame, apart_from: tuple[str, ...] = ()) -> None:
@@ -203,3 +142,12 @@ def reject_repeats(rows: pd.DataFrame, apart_from: tuple[str, ...] = ()) -> None
     repeats[suspects[pd.Index(group).duplicated()]] = True
     if repeats.any():
         rows.loc[repeats, ["reason", "detail"]] = [Reason.DUPLICATE_ROW.value, "repeats an earlier row"]
+
+
+def _redacted(texts: pd.Series, *, only_signed: bool = False) -> pd.Series:
+    has_address = texts.str.contains(ADDRESS_HINT)
+    if not has_address.any():
+        return texts
+    return texts.mask(
+        has_address, texts[has_address].map(lambda text: redact_text(text, only_signed=only_signed))
+    )

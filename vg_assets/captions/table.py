@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 
 from vg_assets.captions.roles import Roles
 from vg_assets.errors import VgAssetsError
 
-MAX_CAPTION_CHARACTERS = 32_000
 MAX_COLUMNS = 1_000
 BATCH_ROWS = 20_000
 
@@ -19,19 +19,17 @@ T = TypeVar("T")
 
 @dataclass
 class Table:
-    """`cells` is indexed by the number of the line or record that each row came from.
+    """`cells` is indexed by position, and `lines` has the number of the line or record that each came from.
 
-    `faults` says, by that number, why a row could not be read. `lists` holds, for a caption column,
-    the numbers of the rows whose cell is a JSON list of captions. `files` names each row's own caption file,
-    where it has one.
+    `faults` says, by position, why a row could not be read. `files` names each row's sidecar, if any.
     """
 
     layout: str
     cells: pd.DataFrame
     roles: Roles
+    lines: np.ndarray
     unit: str = "line"
     faults: dict[int, str] = field(default_factory=dict)
-    lists: dict[str, list[int]] = field(default_factory=dict)
     files: pd.Series | None = None
 
 
@@ -45,7 +43,7 @@ def batches(rows: Iterable[T]) -> Iterator[list[T]]:
 def join_batches(frames: list[pd.DataFrame]) -> pd.DataFrame:
     if not frames:
         raise VgAssetsError("it has no rows.")
-    return pd.concat(frames).fillna("")
+    return pd.concat(frames, ignore_index=True).fillna("")
 
 
 def check_width(columns: int) -> None:

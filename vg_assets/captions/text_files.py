@@ -1,18 +1,19 @@
-"""Layouts made of plain text files: CogVideo's two lists, and one sidecar file a clip."""
+"""Opening text files, and CogVideo's two lists."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import pandas as pd
 
 from vg_assets.captions.roles import Roles
-from vg_assets.captions.table import MAX_CAPTION_CHARACTERS, Table, batches, join_batches
-from vg_assets.errors import Reason, Rejection, VgAssetsError
-from vg_assets.sources.files import Folder, open_local
-from vg_assets.sources.locations import redact
+from vg_assets.captions.table import Table
+from vg_assets.errors import VgAssetsError
+from vg_assets.sources.files import Folder
 
 PROMPT_LISTS = ("prompts.txt", "prompt.txt", "captions.txt")
 VIDEO_LISTS = ("videos.txt", "video.txt")
@@ -25,9 +26,11 @@ def open_text(path: Path) -> Iterator[TextIO]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             yield file
-    except UnicodeDecodeError as error:
-        near = error.object[max(0, error.start - 20) : error.end + 20]
-        raise VgAssetsError(f"not UTF-8 text, near {near!r}. Save it as UTF-8.") from None
+    except UnicodeDecodeError:
+        # The text around it is not shown: it could be part of a signed address.
+        with path.open(encoding="utf-8", errors="surrogateescape") as file:
+            line = next((n for n, text in enumerate(file, 1) if re.search("[\udc80-\udcff]", text)), 1)
+        raise VgAssetsError(f"line {line} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def find_pair(folder: Folder, given: str | None = None) -> list[str] | None:
@@ -67,40 +70,5 @@ def pair_lines(prompts: list[str], videos: list[str]) -> Table:
         )
     if not rows:
         raise VgAssetsError("it has no rows.")
-    cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=["file", "caption"], dtype="str")
-    return Table("CogVideo's two lists", cells, _ROLES)
-
-
-def sidecar_names(folder: Folder) -> list[str]:
-    folder.check_listed()
-    return sorted(name for name in folder.names() if name.lower().endswith(".txt"))
-
-
-def read_sidecars(folder: Folder, names: list[str], cache: Path) -> Table:
-    described = dict(zip(names, folder.describe(names), strict=True))
-
-    def read(name: str) -> tuple[str, str, str]:
-        """The clip's name, its caption, and what went wrong."""
-        stem, found = name[: -len(".txt")].encode(errors="replace").decode(), described[name]
-        try:
-            if isinstance(found, Rejection):
-                raise found
-            with open_local(folder.locate(name), found[1], cache) as path, open_text(path) as file:
-                text = file.read(2 * MAX_CAPTION_CHARACTERS + 4)  # enough to see that it is too long
-        except (Rejection, VgAssetsError) as error:
-            if isinstance(error, Rejection) and error.reason == Reason.READ_ERROR:
-                # To go on would drop the clip's stored row for a fault that may pass.
-                raise VgAssetsError(f"Cannot read {redact(folder.locate(name))}: {error.detail}.") from None
-            return stem, "", str(error)
-        return stem, text.replace("\r\n", "\n").strip("\r\n"), ""
-
-    frames = [
-        pd.DataFrame(batch, columns=["file", "caption", "fault"], dtype="str")
-        for batch in batches(folder.map(read, names))
-    ]
-    cells = join_batches(frames).set_axis(range(1, len(names) + 1))
-    faults = cells.pop("fault")
-    files = [redact(folder.locate(name)).encode(errors="replace").decode() for name in names]
-    table = Table("sidecar .txt files", cells, _ROLES, "sidecar", faults[faults != ""].to_dict())
-    table.files = pd.Series(files, index=cells.index, dtype="str")
-    return table
+    cells = pd.DataFrame(list(rows.values()), columns=["file", "caption"], dtype="str")
+    return Table("CogVideo's two lists", cells, _ROLES, np.array(list(rows)))

@@ -4,9 +4,7 @@ A stamp is text that changes whenever a file's content may have.
 """
 
 import errno
-import os
-import re
-import uuid
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,9 +14,9 @@ from typing import TypeVar
 import xxhash
 
 from vg_assets.errors import Reason, Rejection, VgAssetsError
-from vg_assets.sources import local, remote
+from vg_assets.sources import copies, local, remote, shards
 from vg_assets.sources.listing import Listing
-from vg_assets.sources.locations import base_name, is_remote, is_web, join, redact
+from vg_assets.sources.locations import is_remote, is_web, join, redact
 from vg_assets.sources.suffixes import split_media_suffix
 
 _REQUESTS_AT_ONCE = 32
@@ -33,8 +31,10 @@ Described = tuple[int, str] | Rejection
 class Folder:
     """A folder and everything under it, listed at most once."""
 
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, cache: Path | None = None, *, opens_shards: bool = True) -> None:
+        """`cache` keeps remote shards, and what each shard contains."""
         self.location = location
+        self._cache, self._opens_shards = cache, opens_shards
         self._listing: Listing | None = None
         self._failures = 0
 
@@ -42,12 +42,17 @@ class Folder:
         """A web folder may contain more than it lists."""
         if self._listing is None:
             with reading(self.location):
-                if is_web(self.location):
+                if shards.is_shard(self.location) and not is_folder(self.location):
+                    members = shards.members(self.location, stamp(self.location), self._cache)
+                    self._listing = Listing(list(members), dict(members))
+                elif is_web(self.location):
                     self._listing = remote.list_web(self.location)
                 elif is_remote(self.location):
                     self._listing = remote.list_store(self.location)
                 else:
                     self._listing = local.list_folder(self.location)
+                if self._opens_shards:
+                    self._add_members(self._listing)
         return self._listing
 
     def names(self) -> list[str]:
@@ -96,8 +101,38 @@ class Folder:
             digest.update(ascii((name, described)).encode())
         return digest.hexdigest()
 
+    def _add_members(self, listing: Listing) -> None:
+        """An archive of clips that also lie loose is a backup, or was unpacked, and is left out."""
+        archives = sorted(name for name in listing.names if name[-4:].lower() == ".tar")
+        if not archives:
+            return
+        loose = {name.rpartition("/")[2] for name in listing.names if split_media_suffix(name)[1]}
+        if loose and is_remote(self.location):
+            return  # a look inside would cost its download
+
+        def members(archive: str) -> shards.Members:
+            try:
+                if isinstance(found := self._describe(archive), Rejection):
+                    raise found
+                return shards.members(self.locate(archive), found[1], self._cache)
+            except (OSError, Rejection) as error:
+                why = error.detail if isinstance(error, Rejection) else error.strerror
+                listing.closed[f"{archive}/"] = str(why)
+                return {}
+
+        for archive, found in zip(archives, self.map(members, archives), strict=True):
+            clips = [name.rpartition("/")[2] for name in found if split_media_suffix(name)[1]]
+            if clips and loose.isdisjoint(clips):
+                named = {f"{archive}/{name}": described for name, described in found.items()}
+                listing.names += named
+                listing.described |= named
+
     def _describe(self, name: str) -> Described:
         if self._listing and (listed := self._listing.described.get(name)):
+            return listed
+        if ".tar/" in name and (
+            listed := self.listing().described.get(name)
+        ):  # the web is listed only if need be
             return listed
         location = self.locate(name)
         try:
@@ -126,13 +161,15 @@ def stamp(location: str) -> str:
 
 
 def listing_stamp(media: str) -> str:
-    """A digest of the names and stamps of the media files under a folder.
+    """A digest of the names and stamps of the media files and shards under a folder.
 
     Other files, such as logs and unfinished downloads, do not count. On the web each stamp costs a
     request, so only the names count, and a folder with no index page always gives the same digest.
     """
-    folder = Folder(media)
-    names = [name for name in folder.names() if split_media_suffix(name)[1]]
+    if shards.is_shard(media) and not is_folder(media):
+        return stamp(media)
+    folder = Folder(media, opens_shards=False)
+    names = [name for name in folder.names() if split_media_suffix(name)[1] or name[-4:].lower() == ".tar"]
     return xxhash.xxh3_128_hexdigest(ascii(names).encode()) if is_web(media) else folder.digest(names)
 
 
@@ -142,56 +179,29 @@ def open_local(location: str, stamp: str, cache: Path) -> Iterator[Path]:
 
     A remote file is downloaded into `cache`, unless it is there already.
     """
+    opener = shards.open_member if stamp.startswith(local.MEMBER_PREFIX) else copies.open_file
     try:
-        if is_remote(location):
-            yield _cached_copy(location, stamp, cache)
-            return
-        _check_unchanged(location, stamp)
-        try:
-            yield Path(location)
-        except Exception:
-            _check_unchanged(location, stamp)  # a half-written file is not a corrupt one
-            raise
-        _check_unchanged(location, stamp)
+        with opener(location, stamp, cache) as path:
+            yield path
     except OSError as error:
         raise Rejection(Reason.READ_ERROR, error.strerror or type(error).__name__) from None
 
 
-def _check_unchanged(path: str, stamp: str) -> None:
-    try:
-        now = local.describe(path)[1]
-    except FileNotFoundError:
-        raise Rejection(Reason.MISSING_FILE, f"{path} is gone") from None
-    if now != stamp:
-        raise Rejection(Reason.READ_ERROR, "changed while being read") from None
-
-
-def _cached_copy(url: str, stamp: str, cache: Path) -> Path:
-    key = xxhash.xxh3_128_hexdigest(f"{redact(url)}\n{stamp}".encode())
-    suffix = re.search(r"\.[a-z0-9]{1,8}\Z", base_name(url).lower())
-    copy = cache / key[:2] / (key + (suffix[0] if suffix else ""))
-    if copy.exists():
-        return copy
-    partial = copy.with_name(f"{key}.{uuid.uuid4().hex}.partial")
-    try:
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-    except OSError as error:
-        raise VgAssetsError(f"Cannot keep downloads in {cache}: {error.strerror}.") from None
-    try:
-        remote.download(url, stamp, partial)
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
-        partial.replace(copy)
-    except FileNotFoundError:
-        raise Rejection(Reason.MISSING_FILE, f"{redact(url)} is gone") from None
-    finally:
-        partial.unlink(missing_ok=True)
-    return copy
-
-
 def _size_and_stamp(location: str) -> tuple[int, str]:
-    return remote.describe(location) if is_remote(location) else local.describe(location)
+    try:
+        return copies.describe(location)
+    except (FileNotFoundError, NotADirectoryError):
+        if not (inside := shards.split(location)):
+            raise
+    shard, name = inside
+    if found := _last_members(shard, copies.describe(shard)[1]).get(name):
+        return found
+    raise FileNotFoundError(errno.ENOENT, "No such file in the shard")
+
+
+@functools.lru_cache(maxsize=4)
+def _last_members(shard: str, stamp: str) -> shards.Members:
+    return shards.members(shard, stamp, None)
 
 
 def _cannot_read(location: str, error: OSError) -> VgAssetsError:

@@ -9,6 +9,7 @@ from collections import deque
 from vg_assets.sources.listing import Listing
 
 SYSTEM_FOLDERS = frozenset({"lost+found", "System Volume Information", "$RECYCLE.BIN"})
+MEMBER_PREFIX = "member:"
 _STAMP_PREFIX = "local:"
 _SETTLING_NS = 2 * 10**9  # the coarsest timestamps in use, FAT's
 
@@ -26,6 +27,8 @@ def is_settled(stamp: str) -> bool:
 
     Ask before reading the file, not after.
     """
+    if stamp.startswith(MEMBER_PREFIX):
+        stamp = stamp.split(":", 3)[3]
     if not stamp.startswith(_STAMP_PREFIX):
         return True
     modified, changed = (int(part) for part in stamp.split(":")[2:])

@@ -4,9 +4,11 @@ import posixpath
 import re
 from urllib.parse import quote, unquote
 
-_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
-# The second form is a password typed with a bare `/`, `?` or `#`: what follows the colon is not a port.
-_USER = re.compile(r"[^/?#]*@|[^/?#:\[]*:(?!\d*(?:[/?#]|$))[^@]*@")
+from vg_assets.sources.credentials import SCHEME, redact
+
+__all__ = ["base_name", "is_remote", "is_web", "join", "parent", "plain", "redact"]
+
+_SCHEME = re.compile(SCHEME)
 
 
 def is_remote(location: str) -> bool:
@@ -15,16 +17,6 @@ def is_remote(location: str) -> bool:
 
 def is_web(location: str) -> bool:
     return location[:8].lower().startswith(("http://", "https://"))
-
-
-def redact(location: str) -> str:
-    """The location without `user:password@` or a query string: the only form to show or store."""
-    if not is_remote(location):
-        return location
-    scheme, _, rest = location.partition("://")
-    while user := _USER.match(rest):
-        rest = rest[user.end() :]
-    return f"{scheme}://{rest.partition('?')[0]}"
 
 
 def join(folder: str, name: str) -> str:

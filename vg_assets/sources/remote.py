@@ -20,6 +20,7 @@ from urllib.parse import quote, unquote, urljoin
 import xxhash
 
 from vg_assets.errors import VgAssetsError
+from vg_assets.sources.credentials import choosing_query, redact_text, user_of
 from vg_assets.sources.listing import Listing
 from vg_assets.sources.locations import base_name, is_web, join, plain, redact
 
@@ -126,7 +127,7 @@ def _from_info(info: dict[str, Any], url: str) -> tuple[int, str] | None:
     size, tag = info["size"], info.get("ETag") or info.get("etag")
     if not tag and (date := info.get("Last-Modified")):
         # The query may be what picks the file, and two files can share a size and a date.
-        tag = xxhash.xxh3_64_hexdigest(f"{date}?{url.partition('?')[2]}".encode())
+        tag = xxhash.xxh3_64_hexdigest(f"{date}?{choosing_query(url)}".encode())
     if size is None or not tag:
         return None
     return size, f"remote:{size}:" + tag.strip('"')
@@ -142,9 +143,14 @@ def _call(url: str, action: Callable[[Any, str], T]) -> T:
     """Run `action(file_system, path)`, again after a wait if the failure may pass."""
     scheme, _, rest = url.partition("://")
     fs = _file_system(scheme.lower(), os.getpid())
+    user = user_of(url)
     if is_web(url):
+        if set(user) & set("/?#"):  # the request would take part of the password to another host
+            raise VgAssetsError(
+                f"{redact(url)}: in a password, write / ? # as %2F %3F %23. In a path, write @ as %40."
+            )
         path = f"{scheme.lower()}://" + quote(rest, safe="%/:=&?~+!$,;'@()*[]")
-    elif redact(url).count("@") < url.partition("?")[0].count("@"):
+    elif user:
         raise VgAssetsError(f"{redact(url)}: give the credentials in the environment, not in the address.")
     else:
         path = rest
@@ -170,10 +176,8 @@ def _without_credentials(error: BaseException, url: str) -> OSError:
         return FileNotFoundError(errno.ENOENT, "No such file")
     if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
         return OSError(error.errno, os.strerror(error.errno))
-    if is_web(url):  # aiohttp quotes the address in most of its messages
-        text = f"HTTP status {status}" if status else name
-    else:
-        text = re.sub(r"\w+://\S+", lambda found: redact(found[0]), f"{name}: {error}")
+    brief = f"HTTP status {status}" if status else name  # aiohttp quotes the address in most of its messages
+    text = brief if is_web(url) else redact_text(f"{name}: {error}")
     if isinstance(error, PermissionError) or status in (401, 403) or name == "NoCredentialsError":
         return PermissionError(errno.EACCES, f"Access denied ({text})")
     return OSError(errno.EIO, text)

@@ -1,3 +1,6 @@
+import io
+import tarfile
+
 import pytest
 
 from vg_assets.captions.options import CaptionOptions
@@ -23,3 +26,13 @@ def read(write):
     return lambda text, name="rows.csv", **options: read_captions(
         write({name: text}), CaptionOptions(**options)
     )
+
+
+def tar_bytes(files):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return packed.getvalue()

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from vg_assets.captions.match import match_media
@@ -105,3 +109,24 @@ def test_a_missing_folder(read, tmp_path):
 def test_no_usable_row(read, tmp_path):
     with pytest.raises(VgAssetsError, match="line 2: the caption is empty"):
         match_media(read("id,text\na,\n"), str(tmp_path), "video", CaptionOptions())
+
+
+@pytest.mark.parametrize(("column", "name"), [("id", "a"), ("file", "latest/a.mp4"), ("file", "latest/a")])
+def test_a_link_to_a_folder_gives_no_second_file(match, write, tmp_path, column, name):
+    write({"videos/day9/a.mp4": ""})
+    (tmp_path / "videos/latest").symlink_to("day9")
+    assert match(column, [name], ["b.mp4"])["location"].tolist() == [f"{tmp_path}/videos/day9/a.mp4"]
+
+
+def test_files_in_a_closed_folder_are_not_missing(write, tmp_path):
+    write({"t.csv": "file,text\na.mp4,x\np/b.mp4,y\n", "m/a.mp4": "", "m/p/b.mp4": ""})
+    (tmp_path / "m/p").chmod(0)
+    code = (
+        "from vg_assets.captions.match import *; from vg_assets.captions.read import *; o = CaptionOptions();"
+        f"rows = match_media(read_captions('{tmp_path}/t.csv', o), '{tmp_path}/m', 'video', o);"
+        "print(*rows.loc[1, ['reason', 'location']])"
+    )
+    as_user = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
+    printed = subprocess.check_output([*as_user, sys.executable, "-c", code], text=True)
+    (tmp_path / "m/p").chmod(0o700)
+    assert printed == f"read_error {tmp_path}/m/p/b.mp4\n"

@@ -166,3 +166,89 @@ def test_no_quote_mark_swallows_a_row(read, captions, separator):
     lines = [f"{number}.mp4{separator}{caption}" for number, caption in enumerate(captions)]
     rows = read("\n".join([f"file{separator}text", *lines]))
     assert rows["id"].tolist() == [str(number) for number in range(len(captions))]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("# Made today, by hand\n# file, caption\na.mp4, x\n# the end\n", {}),
+        ("#file\tcaption\na.mp4\tx\n", {}),
+        ("## Columns: file;caption\n# one clip\n\na.mp4;x\n", {}),
+        ("# id, text and more\n# file, caption\nfile,caption\na.mp4,x\n", {}),
+        ("// file,caption\na.mp4,x\n", {}),
+        ("# one clip, no header\na.mp4,x\n", {"fields": ["file", "caption"]}),
+        ("# a=1, b=2\n# YTID, labels\na, x\n", {"columns": {"caption": "labels"}}),
+    ],
+)
+def test_comments(read, text, options):
+    assert outcomes(read(text, **options)) == [("a", "x")]
+
+
+def test_a_header_in_a_comment_gives_the_columns_of_a_message(read):
+    with pytest.raises(VgAssetsError, match="found: 'YTID', 'start_seconds', 'labels'"):
+        read('# a=1, b=2\n# YTID, start_seconds, labels\na, 30.0, "/m/a,/m/b"\n')
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"a.mp4": ["x", "y"], "b.mp4": "z"},
+        {"a": {"sentences": ["x", "y"]}, "b": {"sentences": ["z"]}},
+        {"a": [{"id": 1, "text": "x"}, {"id": 2, "text": "y"}], "b": [{"id": 3, "text": "z"}]},
+        {"version": "1.3", "database": {"a": {"cap": ["x", "y"]}, "b": {"cap": "z"}}},
+        {"a": {"path": "1.mp4", "cap": ["x", "y"]}, "b": {"path": "2.mp4", "cap": "z"}},
+        {"0": {"video_id": "a", "cap": ["x", "y"]}, "1": {"video_id": "b", "cap": "z"}},
+        {"train": [{"id": "a", "cap": ["x", "y"]}], "val": [{"id": "b", "cap": "z"}]},
+        [
+            {"id": "a", "clips": [{"id": 0, "text": "x"}, {"text": "y"}]},
+            {"id": "b", "clips": [{"text": "z"}]},
+        ],
+    ],
+)
+def test_json_keyed_or_nested(read, document):
+    assert outcomes(read(json.dumps(document))) == [("a", "x"), ("a", "y"), ("b", "z")]
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("['a, b', \"it's\"]", ["a, b", "it's"]),
+        ('["\\u00e9", null]', ["é", "no_caption"]),
+        ("['a'\n 'b']", ["a", "b"]),
+        ("('a', 'b')", ["a", "b"]),
+        ("[]", ["no_caption"]),
+        ("['it's', 'b']", ["bad_row"]),
+        ("['a', 'cut o", ["bad_row"]),
+        ("[['a'], ['b']]", ["bad_row"]),
+        ("[music]", ["[music]"]),
+        ("[1] a dog [barks]", ["[1] a dog [barks]"]),
+        ("(2019) a film (HD)", ["(2019) a film (HD)"]),
+    ],
+)
+def test_a_list_is_never_one_caption(read, cell, expected):
+    rows = read(pd.DataFrame({"id": ["a"], "text": [cell]}).to_csv(index=False))
+    assert [outcome for _, outcome in outcomes(rows)] == expected
+
+
+@QUICK
+@given(st.lists(st.text("ab ,'\"[]{\\\né", min_size=1).filter(str.strip), min_size=1, unique=True))
+def test_a_list_that_pandas_writes_reads_back(read, captions):
+    rows = read(pd.DataFrame({"id": ["a"], "text": [captions]}).to_csv(index=False))
+    assert rows["caption"].tolist() == captions
+
+
+def test_default_caption(read):
+    settings = {"default_caption": "a video", "prompt_prefix": "Toon. "}
+    assert outcomes(read("id,text\na,x\nb,\n", **settings)) == [("a", "Toon. x"), ("b", "Toon. a video")]
+    assert outcomes(read("id,n\na,1\n", columns={"caption": None}, **settings)) == [("a", "Toon. a video")]
+
+
+def test_no_signature_reaches_a_row_or_a_message(read):
+    url = "https://me:SECRET@h/a.mp4?sig=SECRET"
+    rows = read(f"id,file,text,start,url\n{url},{url},see {url},{url},{url}\nb,b.mp4?sig=SECRET,x,,\n")
+    assert "SECRET" not in rows.drop(columns="_sought").to_csv()
+    assert outcomes(read("id,text\na,at https://h/?ref=ad\n")) == [("a", "at https://h/?ref=ad")]
+    for text in (f"{url},a dog\n", f"{url}\n", f'{{"{url}": 1}}', f"id,text\n{url}é".encode("cp1252")):
+        with pytest.raises(VgAssetsError) as caught:
+            read(text)
+        assert "SECRET" not in str(caught.value)

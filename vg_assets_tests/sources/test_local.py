@@ -81,6 +81,17 @@ def test_listing_follows_links_once_and_skips_hidden_files(clip, tmp_path):
     assert sorted(Folder(str(tmp_path)).names()) == ["a.mp4", "linked/b.mp4"]
 
 
+def test_cross_linked_folders_are_listed_once_under_their_real_names(tmp_path):
+    for one in range(7):
+        (tmp_path / f"d{one}").mkdir()
+        (tmp_path / f"d{one}/{one}.mp4").touch()
+        for other in range(7):
+            (tmp_path / f"d{one}/a{other}").symlink_to(f"../d{other}")
+    listing = Folder(str(tmp_path)).listing()
+    assert sorted(listing.names) == [f"d{one}/{one}.mp4" for one in range(7)]
+    assert listing.real_name("d1/a4/a2/2.mp4") == "d2/2.mp4"
+
+
 @pytest.mark.parametrize(
     ("change", "is_noticed"),
     [

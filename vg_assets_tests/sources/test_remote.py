@@ -13,6 +13,7 @@ from vg_assets.captions.read import captions_stamp, read_captions
 from vg_assets.errors import Reason, Rejection, VgAssetsError
 from vg_assets.sources import remote
 from vg_assets.sources.files import listing_stamp, open_local, stamp
+from vg_assets_tests.captions.conftest import tar_bytes
 
 CONTENT = random.Random(0).randbytes(300_000)
 OPTIONS = CaptionOptions()
@@ -222,3 +223,28 @@ def test_a_subfolder_that_cannot_be_listed_loses_no_row(site):
     for captions in (f"{site.url}/media", site.put("rows.csv", b"id,text\na,x\nb,y\n")):
         with pytest.raises(VgAssetsError, match=r"Cannot list .*/media/p/"):
             match(captions, f"{site.url}/media")
+
+
+@pytest.mark.parametrize("query", ["token={}", "any_name={}", "Expires=9{}&Signature=x"])
+def test_a_renewed_token_downloads_nothing(site, tmp_path, query):
+    url = site.put("a.mp4", CONTENT)
+    fetch(f"{url}?{query.format('old')}", tmp_path / "cache")
+    downloads = len(site.proxy.downloads)
+    assert fetch(f"{url}?{query.format('new')}", tmp_path / "cache") == CONTENT
+    assert len(site.proxy.downloads) == downloads
+    assert stamp(f"{url}?take=1") != stamp(f"{url}?take=2")
+
+
+def test_a_password_with_a_bare_slash_is_not_sent(site):
+    with pytest.raises(VgAssetsError, match="%2F") as caught:
+        stamp(f"http://me:x/{SECRET}@{site.proxy.address}/a.mp4")
+    assert SECRET not in str(caught.value)
+
+
+def test_remote_shards_are_downloaded_once(server, tmp_path):
+    server.put("media/0.tar", tar_bytes({"a #1.mp4": b"clip", "a #1.txt": b"x"}))
+    media, cache = f"{server.url}/media", tmp_path / "cache"
+    [row] = match_media(read_captions(media, OPTIONS, cache), media, "video", OPTIONS, cache).itertuples()
+    assert (row.caption, fetch(row.location, cache, row.stamp)) == ("x", b"clip")
+    assert len(server.proxy.downloads) == 1
+    assert stamp(row.location) == row.stamp
