@@ -103,7 +103,9 @@ def measure(encoder: str, paths: dict[str, Path], device: str) -> dict[str, floa
     if device != "cpu":
         torch.cuda.reset_peak_memory_stats(device)
     figures: dict[str, float] = {"batch": rows}
-    figures["load_s"], model = _timed(lambda: spec.load(Runtime(device)), device)
+    figures["load_s"], model = _timed(
+        lambda: spec.load(Runtime(device, path="fused" if device != "cpu" else None)), device
+    )
     figures["first_call_s"], outputs = _timed(lambda: spec.encode(model, inputs[:rows]), device)
     figures["ms_a_row"] = 1000 * _steady_seconds(lambda: spec.encode(model, inputs[:rows]), device) / rows
     if device != "cpu":

@@ -85,7 +85,7 @@ def run(family: Family, clip_count: int = 4) -> dict[str, Any]:
             return lambda clip: tuple(batch[0] for batch in spec.encode(model, clip[None]).values())
 
         expected = load(Runtime(DEVICE, "float32"))(clips[0])
-        ours = measure(lambda: load(Runtime(DEVICE)), clips, expected)
+        ours = measure(lambda: load(Runtime(DEVICE, path="fused")), clips, expected)
         stock = measure(lambda: load_stock(family, folder, DEVICE), clips, expected)
     speedup = stock["ms_a_clip"] / ours["ms_a_clip"]
     return {"gpu": torch.cuda.get_device_name(), "stock": stock, "ours": ours, "speedup": speedup}

@@ -31,7 +31,7 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
     except Exception as error:  # a damaged file fails in any layer of either reader
         raise VgAssetsError(f"Cannot read {path}: {_first_line(error)} {_ADVICE}") from error
     if not isinstance(state, dict):
-        raise VgAssetsError(f"{path} holds a {type(state).__name__}, not named tensors. {_ADVICE}")
+        raise VgAssetsError(f"{path} contains a {type(state).__name__}, not named tensors. {_ADVICE}")
     return {key: value for key, value in state.items() if isinstance(value, Tensor)}
 
 

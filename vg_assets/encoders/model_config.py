@@ -16,7 +16,7 @@ def read_json(path: Path) -> dict[str, Any]:
         cause = error if isinstance(error, OSError) else f"it is not JSON ({error})"
         raise VgAssetsError(f"Cannot read {path}: {cause}. {_ADVICE}") from error
     if not isinstance(found, dict):
-        raise VgAssetsError(f"{path} must hold one object. {_ADVICE}")
+        raise VgAssetsError(f"{path} must contain one object. {_ADVICE}")
     return found
 
 

@@ -22,6 +22,7 @@ class Pixels(EncoderSpec):
 
     checkpoint: ClassVar[Checkpoint] = Checkpoint(needs=())
     batch_size: ClassVar[int] = 1
+    fast_paths: ClassVar = ()
 
     def request(self) -> FramesByTime | FramesByStride:
         return self.frames

@@ -15,20 +15,30 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Precision = Literal["default", "float32"]
+ComputePath = Literal["fused", "fp16", "float32"]
+"""How an encoder computes: in fp16 with our Triton kernels, in fp16 with PyTorch's own, or in float32."""
 Inputs = Literal["clip", "caption", "both"]
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """Where and how a model runs. `float32` is the plain path that the audit compares with."""
+    """Where and how a model runs. The precision `float32` is the reference that the audit compares with."""
 
     device: str = "cpu"
     precision: Precision = "default"
+    path: ComputePath | None = None
+    """By default `fp16` on a GPU and `float32` on a CPU."""
 
     @property
     def reduced(self) -> bool:
-        """Whether to take the fast, reduced-precision path. A CPU always runs in float32."""
-        return self.precision == "default" and self.device.startswith("cuda")
+        """Whether the model may round below float32."""
+        wanted = self.path != "float32" if self.path else self.device.startswith("cuda")
+        return self.precision == "default" and wanted
+
+    @property
+    def fused(self) -> bool:
+        """Whether it may also use kernels of its own."""
+        return self.reduced and self.path == "fused"
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,8 @@ class EncoderSpec(ABC):
     """Raise this whenever the same input would give another output."""
     batch_size: ClassVar[int] = 8
     """Rows in a batch on a GPU. It is halved when memory runs out."""
+    fast_paths: ClassVar[tuple[ComputePath, ...]] = ("fp16",)
+    """The paths that `load` has besides float32. Each is tried on the card before it computes a row."""
     audit_limit: ClassVar[float] = 1e-2
     """The largest relative error, against plain float32, that the audit lets through."""
 

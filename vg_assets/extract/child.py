@@ -25,6 +25,8 @@ class ChildDied(Exception):
             f"killed by {signal.Signals(number).name}" if number > 0 else f"exit code {exit_code}"
         )
         self.timed_out = exit_code == -signal.SIGALRM
+        self.killed = exit_code in (-signal.SIGKILL, -signal.SIGTERM)
+        """From outside, as when the machine runs out of memory."""
 
 
 def ordinary_memory(size: int) -> np.ndarray:
@@ -84,7 +86,7 @@ def _serve(
     try:
         while True:
             method, parameters, seconds = _receive(channel)
-            # The kernel enforces the deadline, so it holds even in C code that never comes back.
+            # The kernel enforces the deadline, so it works even in C code that never comes back.
             signal.setitimer(signal.ITIMER_REAL, seconds)
             try:
                 host = host or factory(*arguments)

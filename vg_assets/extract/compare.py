@@ -1,18 +1,12 @@
-"""Computes one row again in plain float32, and measures how far the stored row is from it."""
+"""Measures how far rows are from their float32 reference."""
 
 import math
-from collections.abc import Callable
-from random import Random
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vg_assets.encoders.spec import Excerpt, Precision
-from vg_assets.extract.tasks import Feature, Finding
+from vg_assets.encoders.spec import Excerpt
+from vg_assets.extract.tasks import Feature
 from vg_assets.store.blocks import Rows
-
-if TYPE_CHECKING:
-    from vg_assets.extract.device import Encoded
 
 
 def relative_error(rows: Rows, truth: Rows, excerpt: Excerpt | None = None) -> float:
@@ -28,29 +22,6 @@ def relative_error(rows: Rows, truth: Rows, excerpt: Excerpt | None = None) -> f
     return worst
 
 
-def compare_row(
-    feature: Feature,
-    key: bytes,
-    value: Any,
-    stored: Rows,
-    encode: Callable[[list[Any], Precision], list["Encoded"]],
-) -> Finding:
-    def compute(value: Any, precision: Precision) -> Rows:
-        return encode([value], precision)[0].wait()[0]
-
-    def is_wrong(rows: Rows, excerpt: Excerpt | None) -> bool:
-        positive = all(
-            (rows[name] > 0).all() for name, spec in feature.stored.tensors.items() if spec.positive
-        )
-        return not positive or relative_error(rows, truth, excerpt) > feature.spec.audit_limit
-
-    excerpt = feature.spec.excerpt(Random(key))
-    truth = compute(value[excerpt.inputs] if excerpt else value, "float32")
-    # A wrong row that the fast path gives again is rounding's fault; any other was misplaced or stale.
-    rounding = (
-        is_wrong(stored, excerpt)
-        and feature.precision != "float32"
-        and not is_wrong(truth, None)
-        and is_wrong(compute(value, feature.precision), excerpt)
-    )
-    return Finding(key, relative_error(stored, truth, excerpt), rounding)
+def is_wrong(feature: Feature, rows: Rows, truth: Rows, excerpt: Excerpt | None = None) -> bool:
+    positive = all((rows[name] > 0).all() for name, spec in feature.stored.tensors.items() if spec.positive)
+    return not positive or relative_error(rows, truth, excerpt) > feature.spec.audit_limit

@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from vg_assets.encoders.spec import EncoderSpec, Precision, Runtime
+from vg_assets.encoders.networks.cards import require_supported
+from vg_assets.encoders.spec import ComputePath, EncoderSpec, Precision, Runtime
 from vg_assets.encoders.weights import find_weights
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract.child import ordinary_memory
 from vg_assets.extract.tasks import CaptionedClip, Feature, Seconds, WorkerConfig
+from vg_assets.extract.tf32 import tf32
 from vg_assets.store.blocks import Rows
 
 CPU_TEXT_BATCH = 32
@@ -40,25 +42,27 @@ class Device:
     def __init__(self, config: WorkerConfig) -> None:
         self._config = config
         self.is_gpu = config.device.startswith("cuda")
+        if self.is_gpu:
+            require_supported(config.device)
+        self.card = torch.cuda.get_device_name(config.device) if self.is_gpu else "CPU"
         self._models: dict[tuple[Any, ...], Any] = {}
         self._batch_limits: dict[str, int] = {}
         self._upload = torch.cuda.Stream(config.device) if self.is_gpu else None
         self.seconds = Seconds()
         self.notes: list[str] = []
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        """Set up the calling thread. TF32 is off, so that float32 means float32."""
-        before = (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32)
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    def bind_thread(self) -> None:
+        """Every new thread starts on GPU 0, and its first CUDA call would take memory there for a context."""
         if self.is_gpu:
             torch.cuda.set_device(self._config.device)
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Set up the calling thread to run models. TF32 is off, so that float32 means float32."""
+        self.bind_thread()
         torch.set_num_threads(min(self._config.cores, 4) if self.is_gpu else self._config.cores)
-        try:
-            with torch.inference_mode():
-                yield
-        finally:
-            torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = before
+        with tf32(allowed=False), torch.inference_mode():
+            yield
 
     def allocate(self, size: int) -> np.ndarray:
         """Memory for decoded frames: pinned on a GPU, so that the upload overlaps the encoders."""
@@ -74,11 +78,12 @@ class Device:
             return min(feature.spec.batch_size for feature in features)
         return 1 if features[0].spec.request() else CPU_TEXT_BATCH
 
-    def model(self, feature: Feature, precision: Precision) -> Any:
-        name = (type(feature.spec).load, feature.weight_hashes, precision)
+    def model(self, feature: Feature, precision: Precision, path: ComputePath | None = None) -> Any:
+        runtime = Runtime(self._config.device, precision, path)
+        name = (type(feature.spec).load, feature.weight_hashes, precision, runtime.reduced, runtime.fused)
         if name not in self._models:
             started = time.perf_counter()
-            spec, runtime = local_spec(feature.spec), Runtime(self._config.device, precision)
+            spec = local_spec(feature.spec)
             model = self._with_room(feature, lambda: spec.load(runtime), spare=None)
             if tuple(feature.stored.store.weight_hashes(spec.weights.files)) != feature.weight_hashes:
                 raise VgAssetsError(f"{spec.weights.path} changed during the build. Build again.")
@@ -86,15 +91,24 @@ class Device:
             self.seconds["load"] += time.perf_counter() - started
         return self._models[name]
 
-    def unload(self, keep: Callable[[Precision], bool] = lambda precision: False) -> None:
-        self._models = {name: model for name, model in self._models.items() if keep(name[-1])}
+    @contextmanager
+    def briefly(self) -> Iterator[None]:
+        """The models that the block loads are unloaded at its end."""
+        before = set(self._models)
+        yield
+        self.unload(keep=before)
+
+    def unload(self, keep: Collection[tuple[Any, ...]] = ()) -> None:
+        self._models = {name: model for name, model in self._models.items() if name in keep}
         if self.is_gpu:
             gc.collect()
             torch.cuda.empty_cache()
 
-    def encode(self, feature: Feature, inputs: list[Any], precision: Precision) -> list[Encoded]:
+    def encode(
+        self, feature: Feature, inputs: list[Any], precision: Precision, path: ComputePath | None = None
+    ) -> list[Encoded]:
         """Start encoding, in as many batches as memory calls for. `inputs` must live until they are done."""
-        model = self.model(feature, precision)
+        model = self.model(feature, precision, path)
         batches, done = [], 0
         while done < len(inputs):
             span = slice(done, done + self._batch_limits.get(feature.fingerprint, len(inputs)))
@@ -120,8 +134,7 @@ class Device:
                         f"{feature.asset} does not fit in the memory of {self._config.device} even one row at a "
                         "time. Stop what else uses that GPU, or choose a smaller size or duration."
                     ) from error
-            self._models = {name: model for name, model in self._models.items() if model is spare}
-            self.unload(keep=lambda precision: True)
+            self.unload(keep=[name for name, model in self._models.items() if model is spare])
         raise AssertionError("unreachable")
 
     def _start(self, spec: EncoderSpec, model: Any, inputs: list[Any]) -> Wait:

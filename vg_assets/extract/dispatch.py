@@ -70,7 +70,7 @@ class _Supervisor:
         self._given_up: set[int] = set()
         self._faults: list[str] = []
         self._next_look = 0.0
-        self._last_staffed = self._reminded = time.monotonic()
+        self._last_running = self._reminded = time.monotonic()
 
     def fill(self) -> None:
         if (now := time.monotonic()) < self._next_look:
@@ -85,12 +85,12 @@ class _Supervisor:
         if not self._feeders:
             raise VgAssetsError(f"No worker can take part: {'; '.join(self._faults)}.")
         if any(feeder.has_started for feeder in self._feeders.values()):
-            self._last_staffed = self._reminded = now
+            self._last_running = self._reminded = now
         else:
             self._report_waiting(now)
 
     def _report_waiting(self, now: float) -> None:
-        waited = now - self._last_staffed
+        waited = now - self._last_running
         text = f"No worker has started in {duration_text(waited)}: {self._pool.waits_for()}."
         if waited > LONGEST_WAIT_SECONDS:
             raise VgAssetsError(f"{text} Finished rows are kept for the next build.")
@@ -98,7 +98,7 @@ class _Supervisor:
             self._reminded = now
             log.warning("%s", text)
 
-    def strike(self, feeder: Feeder) -> None:
+    def remove(self, feeder: Feeder) -> None:
         """Take note of a feeder that has ended. Any end but a loss or a refusal stops the build."""
         del self._feeders[number := feeder.number]
         self._next_look = 0.0
@@ -118,7 +118,7 @@ class _Supervisor:
             self._faults.append(fault)
             log.warning("Refused: %s.", fault)
 
-    def dismiss(self) -> None:
+    def stop_all(self) -> None:
         self._backlog.close()
         with ExitStack() as steps:  # each is tried, whatever the others raise
             for feeder in self._feeders.values():
@@ -136,9 +136,9 @@ def dispatch(backlog: Backlog, pool: WorkerPool, *, most_workers: int) -> Genera
             except queue.Empty:
                 continue
             if isinstance(event, Feeder):
-                supervisor.strike(event)
+                supervisor.remove(event)
             else:
                 backlog.unfinished -= len(event[0].jobs)
                 yield event
     finally:
-        supervisor.dismiss()
+        supervisor.stop_all()

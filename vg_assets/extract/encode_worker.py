@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -16,12 +15,13 @@ import numpy as np
 
 from vg_assets.errors import Rejection, VgAssetsError
 from vg_assets.extract.child import warm_up
-from vg_assets.extract.compare import compare_row
+from vg_assets.extract.producers import record_producer
 from vg_assets.extract.readers import ReaderPool
 from vg_assets.extract.tasks import (
     CaptionedClip,
     ClipJob,
     Failure,
+    Producer,
     Seconds,
     Task,
     TaskResult,
@@ -51,8 +51,10 @@ class EncodeWorker:
     def __init__(self, config: WorkerConfig) -> None:
         warm_up()  # imports beside torch's own import
         from vg_assets.extract.device import Device
+        from vg_assets.extract.runner import Runner
 
         self._config, self._device = config, Device(config)
+        self._runner = Runner(config, self._device)
         self._readers = ReaderPool(config.decoders, Store(config.output).downloads, config.timeout_seconds)
         self._closed = threading.Event()
         self._tasks: queue.Queue[Task] = queue.Queue()
@@ -83,6 +85,7 @@ class EncodeWorker:
         self._closed.set()
         self._results.put(VgAssetsError("The worker was stopped."))
         self._readers.close()
+        self._runner.close()
         for channel in (self._tasks, self._decoded, self._encoded):
             with suppress(queue.Full):
                 channel.put_nowait(None)  # type: ignore[arg-type]
@@ -92,6 +95,7 @@ class EncodeWorker:
 
     def _run(self, stage: Callable[[], None]) -> None:
         try:
+            self._device.bind_thread()
             stage()
         except _Closed:
             pass
@@ -155,23 +159,21 @@ class EncodeWorker:
 
     def _encode_task(self, task: Task, result: TaskResult) -> None:
         size, inputs = self._device.batch_size(task.features), self._inputs(task, result)
+        producers: list[Producer] = []
         while batch := [item for _, item in zip(range(size), inputs, strict=False)]:
             keys = np.array([task.jobs[number].key for number, _ in batch], KEY)
-            encoded = [
-                self._device.encode(feature, [arrays[place] for _, arrays in batch], feature.precision)
-                for place, feature in enumerate(task.features)
-            ]
-            self._pass(self._encoded, (keys, encoded))
+            columns = [list(column) for column in zip(*(arrays for _, arrays in batch), strict=True)]
+            producers = producers or self._runner.choose(task.features, columns, task.losses)
+            encoded = list(map(self._runner.encode, task.features, columns, producers))
+            self._pass(self._encoded, (keys, encoded, producers))
 
     def _audit_task(self, task: Task, result: TaskResult) -> None:
         assert task.audited is not None
         (feature,) = task.features
-        for number, (value,) in self._inputs(task, result):
-            stored = task.audited[number : number + 1].read()
-            encode = partial(self._device.encode, feature)
-            result.findings.append(compare_row(feature, task.jobs[number].key, value, stored, encode))
-        if feature.precision != "float32":
-            self._device.unload(keep=lambda precision: precision != "float32")
+        with self._device.briefly():
+            for number, (value,) in self._inputs(task, result):
+                row = task.audited[number : number + 1]
+                result.findings.append(self._runner.audit(feature, task.jobs[number].key, value, row))
 
     def _write(self) -> None:
         while True:
@@ -180,13 +182,16 @@ class EncodeWorker:
             with ExitStack() as open_shards:
                 shards = [open_shards.enter_context(feature.stored.new_shard()) for feature in features]
                 while not isinstance(item := self._take(self._encoded), TaskResult):
-                    keys, encoded = item
+                    keys, encoded, producers = item
                     for feature, shard, batches in zip(features, shards, encoded, strict=True):
                         for batch in batches:
                             rows, spent = batch.wait()
                             started = time.perf_counter()
                             shard.append(keys[batch.span], rows)
                             seconds.add({feature.asset: spent, "write": time.perf_counter() - started})
+                for place, shard in enumerate(shards):
+                    if len(shard.records):
+                        record_producer(features[place].stored, shard.records, producers[place])
             item.records = {f.fingerprint: shard.records for f, shard in zip(features, shards, strict=True)}
             item.seconds.add(seconds)
             self._results.put(item)

@@ -24,7 +24,7 @@ class Feeder(threading.Thread):
         super().__init__(name=f"feeder {number}", daemon=True)
         self.number, self._pool, self._backlog, self._events = number, pool, backlog, events
         self.has_started = self.has_finished_a_task = False
-        self._held: deque[Task] = deque()
+        self._open: deque[Task] = deque()
         self._changing = threading.Lock()
         self._worker: Handle | None = None
         self._stopped = False
@@ -44,7 +44,7 @@ class Feeder(threading.Thread):
                 self.stop()
         except BaseException as error:
             self.end = error
-            for task in self._held:
+            for task in self._open:
                 if isinstance(error, WorkerLost):
                     self._give_back(replace(task, losses=task.losses + 1), str(error))
                 elif isinstance(error, WorkerRefused):
@@ -56,21 +56,21 @@ class Feeder(threading.Thread):
             if self._stopped:
                 return
             self._worker = worker = self._pool.start(self.number)
-        pace, held = Pace(worker.call("smallest_task")), self._held
+        pace, tasks = Pace(worker.call("smallest_task")), self._open
         self.has_started = True
         while task := self._backlog.take(pace, idle=True):
             self._require_alive(worker, task)
             self._hand_over(worker, task)
             last = time.monotonic()
-            while held:
-                while len(held) < OPEN_TASKS and not goes_alone(held[0]):
+            while tasks:
+                while len(tasks) < OPEN_TASKS and not goes_alone(tasks[0]):
                     if not (task := self._backlog.take(pace, idle=False)):
                         break
                     self._hand_over(worker, task)
                 result = worker.call("collect")
                 self.has_finished_a_task, now = True, time.monotonic()
-                pace.note(held[0], result, now - last)
-                self._events.put((held.popleft(), result))
+                pace.note(tasks[0], result, now - last)
+                self._events.put((tasks.popleft(), result))
                 last = now
 
     def _require_alive(self, worker: Handle, task: Task) -> None:
@@ -82,7 +82,7 @@ class Feeder(threading.Thread):
             raise
 
     def _hand_over(self, worker: Handle, task: Task) -> None:
-        self._held.append(task)
+        self._open.append(task)
         worker.call("enqueue", task)
 
     def _give_back(self, task: Task, cause: str) -> None:

@@ -5,8 +5,9 @@ import os
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 
+from vg_assets.encoders.spec import ComputePath
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract.child import Child, ChildDied
 from vg_assets.extract.compute import Compute
@@ -54,9 +55,12 @@ def usable_cores() -> int:
 
 def worker_config(compute: Compute, output: Path, device: str, cores: int) -> WorkerConfig:
     cores = max(1, cores)
-    # One core drives a GPU. Past 32 decoders a worker only holds more memory.
+    # One core drives a GPU. Past 32 decoders a worker only uses more memory.
     decoders = compute.decode_workers or max(1, min(32, cores - device.startswith("cuda")))
-    return WorkerConfig(output, device, cores, decoders, compute.batch_size, compute.decode_timeout_seconds)
+    paths = tuple(compute.paths or (get_args(ComputePath) if device.startswith("cuda") else ("float32",)))
+    return WorkerConfig(
+        output, device, cores, decoders, compute.batch_size, compute.decode_timeout_seconds, paths
+    )
 
 
 def local_devices(compute: Compute) -> list[str]:
@@ -102,7 +106,11 @@ class _InChild(Child):
 
 
 class LocalPool(WorkerPool):
-    """A worker for each GPU of this machine. A lone worker runs in this process, which spares a start-up."""
+    """A worker for each GPU of this machine.
+
+    A lone worker that computes only in float32 runs in this process, which spares a start-up. One that may take
+    a fast path never does: a kernel can crash its process, or leave it unable to use the card.
+    """
 
     def __init__(self, worker: Any, compute: Compute, output: Path) -> None:
         devices = local_devices(compute) if worker.uses_gpu else ["cpu"]
@@ -117,6 +125,8 @@ class LocalPool(WorkerPool):
         return len(self._configs)
 
     def start(self, number: int) -> Handle:
-        if len(self._configs) == 1:
+        if len(self._configs) == 1 and not (
+            self._worker.uses_gpu and set(self._configs[0].paths) - {"float32"}
+        ):
             return _InThisProcess(self._worker(self._configs[0]))
         return _InChild(self._worker, self._configs[number])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vg_assets.encoders.spec import EncoderSpec, Precision
+from vg_assets.encoders.spec import ComputePath, EncoderSpec, Precision
 from vg_assets.errors import Reason
 from vg_assets.media.requests import Probe
 from vg_assets.store.features import FeatureStore
@@ -17,7 +17,7 @@ Cut = tuple[float | None, float | None]
 
 
 class Source(NamedTuple):
-    """A media file as it was when the split was read. `location` may hold a credential."""
+    """A media file as it was when the split was read. `location` may contain a credential."""
 
     location: str
     stamp: str
@@ -79,11 +79,11 @@ class Task:
     jobs: list[Any]
     audited: RowLocations | None = None
     losses: int = 0
-    """How often a worker has died while holding these jobs."""
+    """How often a worker has died while it had these jobs."""
 
 
 class Failure(NamedTuple):
-    """A job that gave no rows. `fingerprints` are the features that the reason holds for."""
+    """A job that gave no rows. `fingerprints` are the features that the reason applies to."""
 
     job: Any
     reason: Reason
@@ -91,12 +91,24 @@ class Failure(NamedTuple):
     fingerprints: tuple[str, ...] = ()
 
 
+class Producer(NamedTuple):
+    """What computed some rows. `setup` is a digest of the card, the libraries' versions and the weights."""
+
+    path: ComputePath
+    card: str
+    setup: str
+
+
 class Finding(NamedTuple):
-    """One audited row. `rounding` means that the encoder's reduced precision is what went wrong."""
+    """One audited row. For a wrong one, `blamed` is the path whose rounding made it so, if that is the cause."""
 
     key: bytes
     error: float
-    rounding: bool
+    blamed: Producer | None = None
+
+    @property
+    def rounding(self) -> bool:
+        return self.blamed is not None
 
 
 class Seconds(dict[str, float]):
@@ -132,3 +144,4 @@ class WorkerConfig:
     decoders: int
     batch_size: int | None
     timeout_seconds: float
+    paths: tuple[ComputePath, ...] = ("float32",)

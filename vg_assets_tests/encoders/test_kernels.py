@@ -1,6 +1,5 @@
-"""The Triton kernels against their plain twins: on a GPU if there is one, else in Triton's interpreter."""
+"""The Triton kernels against their reference code: on a GPU if there is one, else in Triton's interpreter."""
 
-import logging
 import os
 import subprocess
 import sys
@@ -13,8 +12,7 @@ from torch.nn import functional
 from vg_assets.encoders.networks import layers
 from vg_assets.recipes.mmaudio.networks.synchformer import TIMES, divided_attention
 
-triton = pytest.importorskip("triton")
-tl = triton.language
+pytest.importorskip("triton")
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CAN_RUN = DEVICE == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
@@ -25,11 +23,6 @@ def test_in_the_interpreter():
     """Triton reads its switch on import, so this takes a process of its own."""
     command = [sys.executable, "-m", "pytest", "-q", "--noconftest", f"{__file__}::TestKernels"]
     subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, check=True)
-
-
-@triton.jit
-def portable_tanh(x):
-    return 2 * tl.sigmoid(2 * x) - 1
 
 
 def noise(*shape):
@@ -48,9 +41,9 @@ class TestKernels:
     def kernels(self, monkeypatch):
         from vg_assets.encoders.networks import kernels
 
-        if DEVICE == "cpu":  # the interpreter runs no assembly, and has no card to ask
-            card = SimpleNamespace(major=9, multi_processor_count=2)
-            monkeypatch.setattr(kernels, "_tanh", portable_tanh)
+        if DEVICE == "cpu":  # an H100 has every kernel
+            card = SimpleNamespace(multi_processor_count=2)
+            monkeypatch.setattr(kernels, "nvidia_capability", lambda _: 90)
             monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
         return kernels
 
@@ -80,14 +73,3 @@ class TestKernels:
         qkv = noise(segments, 1 + TIMES * places, 3, heads, width).half()
         found = kernels.attend_in_groups(qkv, TIMES, across_time=across == "time")
         assert_near(found[:, 1:], divided_attention(qkv.float(), across)[:, 1:])
-
-
-def test_without_a_compiler_the_plain_steps_are_used(monkeypatch, caplog):
-    def fail(*_):
-        raise RuntimeError("Failed to find C compiler")
-
-    monkeypatch.setattr("vg_assets.encoders.networks.kernels.layer_norm", fail)
-    with caplog.at_level(logging.WARNING):
-        assert layers._working_kernels.__wrapped__(torch.device(DEVICE)) is None
-    assert "unfused" in caplog.text
-    assert "Failed to find C compiler" in caplog.text

@@ -43,7 +43,7 @@ def test_fills_in_float32_and_ignores_other_keys(name, write, tmp_path):
     [
         ({"tower.weight": STATE["tower.weight"]}, r"tower\.bias is missing"),
         (STATE | {"tower.bias": torch.ones(5)}, r"tower\.bias has the shape \(5,\), not \(2,\)"),
-        ([1, 2], "holds a list"),
+        ([1, 2], "contains a list"),
     ],
 )
 def test_names_what_does_not_fit(content, message, tmp_path):

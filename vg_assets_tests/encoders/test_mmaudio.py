@@ -63,10 +63,11 @@ def test_matches_stock_in_any_batch(encoder, device, paths):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("encoder", ["clip_frames", "synchformer", "clip_text"])
-def test_fp16_products_stay_near_float32(encoder, device, paths):
+def test_fp16_stays_near_float32(encoder, device, paths):
     spec = make_spec(encoder, paths, duration=1)
     model, batch = spec.load(Runtime(device, "float32")), make_batch(spec, 2, device)
-    (exact,), (reduced,) = spec.encode(model, batch).values(), spec.encode(model.reduce(), batch).values()
+    (exact,) = spec.encode(model, batch).values()
+    (reduced,) = spec.encode(model.reduce(fused=device == "cuda"), batch).values()
     assert reduced.dtype == torch.float32
     assert 1e-5 < relative_error(reduced, exact) < 2e-3
 

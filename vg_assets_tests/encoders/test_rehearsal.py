@@ -1,30 +1,32 @@
-"""The GPU's own branches at the published sizes, without a GPU.
+"""The GPU's own branches at the published sizes, through a worker's `Device`, on a fake card of 12 GB."""
 
-Fake CUDA tensors have shapes and dtypes but no values, and Triton compiles each kernel for the card and then
-does not launch it. So this shows that the code runs, never waits for a value, and fits; not what it computes.
-"""
-
-import weakref
-from contextlib import nullcontext
+from contextlib import ExitStack
 from random import Random
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+import transformers
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 
-from vg_assets.encoders.networks import layers, video_autoencoder
-from vg_assets.encoders.spec import Runtime
+from vg_assets.encoders.networks import layers, t5_encoder, video_autoencoder
 from vg_assets.encoders.weights import NO_WEIGHTS
-from vg_assets.media.requests import FramesByTime, Resize
+from vg_assets.extract.device import Device
+from vg_assets.extract.tasks import Feature, WorkerConfig
+from vg_assets.media.requests import FramesByTime, Resize, Sound
+from vg_assets.recipes.cogvideox.text import CogVideoXText
 from vg_assets.recipes.cogvideox.vae import CogVideoXVae
+from vg_assets.recipes.mmaudio.audio_vae import AudioVae44k
 from vg_assets.recipes.mmaudio.dfn_clip import ClipFrames, ClipText
+from vg_assets.recipes.mmaudio.networks import audio_vae
 from vg_assets.recipes.mmaudio.synchformer import Synchformer
+from vg_assets.recipes.wan.text import WanText
 from vg_assets.recipes.wan.vae import WanVae
 
-triton = pytest.importorskip("triton")
+pytest.importorskip("triton")
+from vg_assets_tests.encoders.fake_card import CARDS, GPU, fake_card
+
 pytestmark = [
     pytest.mark.skipif(torch.cuda.is_available(), reason="test_gpu.py runs on the real thing"),
     pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="fake CUDA tensors need a CUDA build"),
@@ -32,11 +34,15 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:Accessing the data pointer of FakeTensor"),
 ]
 
-GPU = "cuda:0"
-SHARED_MEMORY_BYTES = {89: 101_376, 90: 232_448}
-"""What one block may have, by compute capability: an RTX 4090 or L4, and an H100."""
-ROOM_BYTES = 20e9
-"""Of a 24 GB card. The rest is for the CUDA context, cuDNN's workspaces and the allocator's slack."""
+ROOM_BYTES = 10e9
+"""Of a 12 GB card. The rest is for the CUDA context, cuDNN's workspaces and the allocator's slack."""
+T5_XXL = {
+    "d_model": 4096,
+    "d_ff": 10240,
+    "num_layers": 24,
+    "num_heads": 64,
+    "feed_forward_proj": "gated-gelu",
+}
 
 
 def vae(spec, frames, height, width):
@@ -44,95 +50,129 @@ def vae(spec, frames, height, width):
     return spec(weights=NO_WEIGHTS, frames=request, frame_count=frames)
 
 
+CLIP, SYNC = ClipFrames(weights=NO_WEIGHTS, duration=8), Synchformer(weights=NO_WEIGHTS, duration=8)
 RECIPES = {
-    "mmaudio": [ClipFrames(weights=NO_WEIGHTS, duration=8), Synchformer(weights=NO_WEIGHTS, duration=8)],
+    "mmaudio": [AudioVae44k(weights=NO_WEIGHTS, duration=8, normalize=True), CLIP, SYNC],
     "mmaudio text": [ClipText(weights=NO_WEIGHTS)],
     "cogvideox": [vae(CogVideoXVae, 49, 480, 720)],
     "wan": [vae(WanVae, 81, 480, 832)],
 }
 
 
-class Card(TorchDispatchMode):
-    """Counts the bytes of the tensors that are alive, and stands in for cuDNN's convolution."""
-
-    def __init__(self):
-        super().__init__()
-        self.alive, self.peak_bytes, self.launches = {}, 0, 0
-
-    def __torch_dispatch__(self, function, types, arguments=(), options=None):
-        if function is torch.ops.aten.cudnn_convolution.default:
-            x, weight, padding, stride, dilation = arguments[:5]
-            layout = torch.channels_last_3d if x.ndim == 5 else torch.channels_last
-            assert x.dtype == weight.dtype and x.is_contiguous(memory_format=layout)
-            shape = torch.convolution(x, weight, None, stride, padding, dilation, False, [0], 1).shape
-            result = torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=layout)
-        else:
-            result = function(*arguments, **options or {})
-        for storage in (
-            leaf.untyped_storage() for leaf in tree_leaves(result) if getattr(leaf, "is_cuda", 0)
-        ):
-            if id(storage) not in self.alive:
-                self.alive[id(storage)] = storage.nbytes()
-                weakref.finalize(storage, self.alive.pop, id(storage))
-                self.peak_bytes = max(self.peak_bytes, sum(self.alive.values()))
-        return result
-
-
 @pytest.fixture
-def card(request, monkeypatch):
-    capability, card, launch = request.param, Card(), triton.JITFunction.run
+def plug_in(monkeypatch):
+    """Gives a fake card and the `Device` on it. Checkpoints are not read: weights have only their shapes."""
 
-    def compile_only(kernel, *arguments, grid, warmup, **options):
-        compiled = launch(kernel, *arguments, grid=grid, warmup=True, **options)
-        assert all(each.is_contiguous() for each in arguments if isinstance(each, torch.Tensor))
-        assert compiled.metadata.shared <= SHARED_MEMORY_BYTES[capability]
-        assert 0 < grid[0] < 2**31 and all(0 < blocks < 2**16 for blocks in grid[1:])
-        card.launches += 1
+    def empty_pretrained(cls, *_, dtype=None, **__):
+        with unset_fake_temporarily(), torch.device("meta"):
+            model = cls(cls.config_class(**T5_XXL)).to(dtype) if dtype else cls()
+        fill(model, None, "cpu")
+        return model
 
-    def empty_pretrained(cls, *_, **__):
-        with torch.device(GPU):
-            return cls().requires_grad_(False).eval()
+    def fill(module, path, device, prefix=""):
+        state = module.state_dict()
+        module.load_state_dict(
+            {key: torch.empty(v.shape, dtype=v.dtype, device=device) for key, v in state.items()}, assign=True
+        )
+        module.requires_grad_(False).eval()
 
-    def fill(module, *_):
-        state = {key: torch.empty(value.shape, device=GPU) for key, value in module.state_dict().items()}
-        module.load_state_dict(state, assign=True)
+    def tokenize(captions, length, padding):
+        ids = torch.empty(len(captions), length, dtype=torch.long)
+        return transformers.BatchEncoding({"input_ids": ids, "attention_mask": ids})
 
-    driver = SimpleNamespace(
-        get_current_device=lambda: capability,
-        get_current_stream=lambda _: 0,
-        get_current_target=lambda: triton.backends.compiler.GPUTarget("cuda", capability, 32),
+    for module in (layers, audio_vae):
+        monkeypatch.setattr(module, "fill", fill)
+    for module in (video_autoencoder, t5_encoder):
+        monkeypatch.setattr(module, "load_pretrained", empty_pretrained)
+    monkeypatch.setattr(t5_encoder, "Tokenizer", lambda _: tokenize)
+    statistics = ("data_mean", "data_std")
+    monkeypatch.setattr(
+        audio_vae, "read_checkpoint", lambda _: dict.fromkeys(statistics, torch.empty(1, 128, 1))
     )
-    properties = SimpleNamespace(major=capability // 10, multi_processor_count=132)
-    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
-    monkeypatch.setattr(triton.JITFunction, "run", compile_only)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: properties)
-    monkeypatch.setattr(torch.cuda, "device", lambda _: nullcontext())
-    monkeypatch.setattr(torch.cuda, "device_of", lambda _: nullcontext())
-    monkeypatch.setattr(torch.utils, "swap_tensors", lambda old, new: setattr(old, "data", new))
-    monkeypatch.setattr(layers, "fill", fill)
-    monkeypatch.setattr(video_autoencoder, "load_pretrained", empty_pretrained)
-    with FakeTensorMode(allow_non_fake_inputs=True), card, torch.inference_mode():
-        yield card
-    layers._working_kernels.cache_clear()
+
+    def start(name, **options):
+        card = stack.enter_context(fake_card(monkeypatch, name, **options))
+        device = Device(WorkerConfig(None, GPU, torch.get_num_threads(), 1, None, 1))
+        stack.enter_context(device.active())
+        return card, device
+
+    with ExitStack() as stack:
+        yield start
 
 
-def batch_for(spec, rows):
+def feature_of(spec):
+    stored = SimpleNamespace(fingerprint=repr(spec), store=SimpleNamespace(weight_hashes=lambda _: ()))
+    return Feature(type(spec).__name__, spec, "default", (), {}, stored)
+
+
+def input_for(spec):
     if not (request := spec.request()):
-        return ["a dog barks"] * rows
-    shape = (rows, request.count, request.resize.height, request.resize.width, 3)
-    return torch.empty(shape, dtype=torch.uint8, device=GPU)
+        return "a dog barks"
+    if isinstance(request, Sound):
+        return np.empty(request.samples, np.float32)
+    return np.empty((request.count, request.resize.height, request.resize.width, 3), np.uint8)
 
 
-@pytest.mark.parametrize("card", SHARED_MEMORY_BYTES, indirect=True)
+def encode_and_audit(device, specs, path):
+    """As a worker does when a long build audits its first rows, with every model of the build still loaded."""
+    features = tuple(map(feature_of, specs))
+    rows = device.batch_size(features)
+    for feature in features:
+        precision = "float32" if path == "float32" else "default"
+        (batch,) = device.encode(feature, [input_for(feature.spec)] * rows, precision, path)
+        assert batch.span == slice(0, rows)
+    for feature in features:
+        value, excerpt = input_for(feature.spec), feature.spec.excerpt(Random(0))
+        with device.briefly():
+            device.encode(feature, [value[excerpt.inputs] if excerpt else value], "float32")
+
+
+@pytest.mark.parametrize("path", ["fused", "fp16", "float32"])
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_the_fast_path_and_its_audit_run_within_24_gb(card, recipe):
-    specs = RECIPES[recipe]
-    models = [spec.load(Runtime(GPU)) for spec in specs]
-    for spec, model in zip(specs, models, strict=True):
-        rows = spec.encode(model, batch_for(spec, spec.batch_size))
-        assert {(row.dtype, len(row)) for row in rows.values()} == {(torch.float32, spec.batch_size)}
-    assert card.launches > 40
-    for spec in specs:
-        batch, excerpt = batch_for(spec, 1), spec.excerpt(Random(0))
-        spec.encode(spec.load(Runtime(GPU, "float32")), batch[:, excerpt.inputs] if excerpt else batch)
+def test_each_path_and_its_audit_fit_12_gb(plug_in, recipe, path):
+    card, device = plug_in("RTX 4070")
+    encode_and_audit(device, RECIPES[recipe], path)
+    print(f"{recipe}, {path}: {card.peak_bytes / 1e9:.1f} GB")
+    assert len(card.kernels) > 40 if path == "fused" else not card.kernels
     assert 1e9 < card.peak_bytes < ROOM_BYTES
+
+
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("spec", [WanText, CogVideoXText])
+def test_t5_xxl_and_its_audit_fit_12_gb(plug_in, monkeypatch, spec, stored):
+    monkeypatch.setattr(t5_encoder, "stored_dtype", lambda _: stored)
+    card, device = plug_in("RTX 4070")
+    encode_and_audit(device, [spec(weights=NO_WEIGHTS)], "fp16")
+    print(f"{spec.__name__}, {stored}: {card.peak_bytes / 1e9:.1f} GB")
+    assert 5e9 < card.bytes < card.peak_bytes < ROOM_BYTES
+
+
+def test_a_large_card_keeps_all_of_t5_xxl(plug_in, monkeypatch):
+    monkeypatch.setattr(t5_encoder, "stored_dtype", lambda _: torch.float32)
+    card, device = plug_in("H100", memory_bytes=80e9)
+    device.model(feature_of(WanText(weights=NO_WEIGHTS)), "default")
+    assert 18.5e9 < card.bytes < 18.6e9
+
+
+@pytest.mark.parametrize("recipe", ["cogvideox", "wan"])
+def test_a_preview_fits_12_gb(plug_in, recipe):
+    (spec,), (card, device) = RECIPES[recipe], plug_in("RTX 4070")
+    size = spec.frames.resize
+    # Wan decodes one latent frame at a time, and each takes a second to rehearse.
+    frames = 3 if recipe == "wan" else spec.latent_frames(spec.frame_count)
+    latents = torch.empty(1, 16, frames, size.height // 8, size.width // 8, device=GPU)
+    spec.reconstruct(device.model(feature_of(spec), "float32"), latents)
+    print(f"{recipe}, preview: {card.peak_bytes / 1e9:.1f} GB")
+    assert 1e9 < card.peak_bytes < ROOM_BYTES
+
+
+@pytest.mark.parametrize("name", [name for name in CARDS if name != "RTX 4070"])
+def test_the_kernels_compile_for_other_cards(plug_in, name):
+    card, device = plug_in(name)
+    for spec in (CLIP, SYNC, vae(CogVideoXVae, 1, 64, 64), vae(WanVae, 1, 64, 64)):
+        device.encode(feature_of(spec), [input_for(spec)], "default", "fused")
+    activations = {kernel.name: kernel for kernel in card.kernels if "activate" in kernel.name}
+    assert list(activations) == ["_activated_linear" if name == "H100" else "_activate_in_place"]
+    for kernel in activations.values():
+        code = kernel.asm["amdgcn" if name == "MI300" else "ptx"]
+        assert {"MI300": "v_exp_f32", "V100": "ex2.approx"}.get(name, "tanh.approx") in code

@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 
@@ -11,12 +12,15 @@ from transformers import (
     CLIPModel,
     CLIPTextConfig,
     CLIPTextModel,
+    Gemma3TextConfig,
+    Gemma3TextModel,
     T5EncoderModel,
     UMT5EncoderModel,
 )
 
-from vg_assets.encoders.networks.t5_encoder import NarrowLinear, split_rows
+from vg_assets.encoders.networks.text_model import NarrowLinear, place_text_model, split_rows
 from vg_assets.encoders.spec import Runtime
+from vg_assets.encoders.stand_ins import seeded
 from vg_assets.encoders.weights import find_weights
 from vg_assets.errors import VgAssetsError
 from vg_assets.recipes.cogvideox.text import CogVideoXText
@@ -176,3 +180,22 @@ def test_a_wrong_or_broken_folder_is_refused(folders, tmp_path, cls, name, path,
         spec = make(cls, folder)
         spec.tensors()
         spec.load(Runtime())
+
+
+@torch.inference_mode()
+def test_a_placed_gemma_equals_the_stock_model_in_float32():
+    """Unlike T5, it has a scaled table of tokens, rotary positions and, here, biases."""
+    sizes = {
+        "hidden_size": 24,
+        "intermediate_size": 32,
+        "num_hidden_layers": 2,
+        "head_dim": 8,
+        "vocab_size": 50,
+    }
+    config = Gemma3TextConfig(**sizes, num_attention_heads=2, num_key_value_heads=1, attention_bias=True)
+    model = seeded(Gemma3TextModel(config), 0).bfloat16().eval()
+    ids = torch.arange(1, 21).view(2, 10)
+    expected = copy.deepcopy(model).float()(ids).last_hidden_state
+    place_text_model(model, Runtime())
+    assert worst_error(model(ids).last_hidden_state, expected) < 1e-6
+    assert model.layers[0].mlp.up_proj.matrix.dtype == torch.bfloat16

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 from random import Random
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -23,6 +24,7 @@ from vg_assets.encoders.spec import Runtime
 from vg_assets.encoders.weights import find_weights
 from vg_assets.errors import VgAssetsError
 from vg_assets.media.requests import FramesByTime, Resize
+from vg_assets.recipes.cogvideox import network as cogvideox
 from vg_assets.recipes.cogvideox.network import CogVideoXEncoder
 from vg_assets.recipes.cogvideox.vae import CogVideoXFirstFrame, CogVideoXVae
 from vg_assets.recipes.wan import network as wan_encoder
@@ -165,6 +167,17 @@ def test_wan_first_frame_equals_the_pipelines(folders, monkeypatch, frames, prec
     assert ours.shape[1:] == spec.tensors()["image_mean"].shape
     scaled = (ours - by_channel(info["shift"])) * by_channel(info["image_scale"])
     assert error(scaled, condition[:, 4:]) < 1e-5  # four channels of mask come first
+
+
+def test_cogvideox_gives_the_same_reference_on_a_small_card(folders, monkeypatch):
+    spec, batch = make(CogVideoXVae, folders["cogvideox"], 17), clips(17)
+    model, moved = loaded("cogvideox", folders["cogvideox"], "float32"), Mock(wraps=cogvideox._cache_to_host)
+    monkeypatch.setattr(cogvideox, "_cache_to_host", moved)
+    on_large_card = spec.encode(model, batch)["mean"]
+    assert not moved.called
+    monkeypatch.setattr(cogvideox, "free_bytes", lambda _: 0)
+    assert torch.equal(spec.encode(model, batch)["mean"], on_large_card)
+    assert moved.called
 
 
 def test_first_frames_share_the_clips_model():

@@ -31,7 +31,7 @@ class Scheme:
     passes: Passes
     norm_silu: NormPass
     before_clip: Literal["zeros", "first_frame"]
-    product_dtype: torch.dtype
+    branch_dtype: torch.dtype
     """Of the convolutions in a residual branch, whose input a norm has bounded."""
     stream_dtype: torch.dtype
     """Of the residual stream, and of the convolutions that read it."""
@@ -62,13 +62,13 @@ class Conv:
         over_time = self.weight.ndim == 5
         x = (x[None] if over_time else x).movedim(-1, 1)
         dilation = (1,) * len(self.stride)
-        if x.is_cuda:
-            # Unlike F.conv3d, this takes its flags as arguments, and not from the whole process.
+        if x.is_cuda and not torch.version.hip:
+            # Unlike F.conv3d, this takes its flags as arguments, and not from the whole process. ROCm lacks it.
             y = torch.cudnn_convolution(
                 x, self.weight, self.padding, self.stride, dilation, 1,
                 benchmark=False, deterministic=False, allow_tf32=True,
             )  # fmt: skip
-        elif x.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        elif x.is_cpu and x.dtype == torch.float32 and torch.backends.mkldnn.is_available():
             # For one clip of small frames, F.conv3d would choose a kernel that is many times slower.
             y = torch.mkldnn_convolution(x, self.weight, None, self.padding, self.stride, dilation, 1)
         else:
@@ -114,7 +114,7 @@ class PixelConv:
     def __init__(self, conv: Any, scheme: Scheme) -> None:
         # (pixel - 127.5) / 128 is exact in float16; the kernel takes the rest of the division by 127.5.
         weight = F.pad(conv.weight * (128 / 127.5), (0, 0, 0, 0, 0, 0, 0, PIXEL_CHANNELS - 3))
-        self.conv = CausalConv(Conv(weight, conv.bias, scheme.product_dtype), scheme)
+        self.conv = CausalConv(Conv(weight, conv.bias, scheme.branch_dtype), scheme)
 
     def __call__(self, pixels: Tensor, history: History) -> Sum:
         def write(out: Tensor) -> None:
@@ -136,13 +136,13 @@ class NormConv:
 class ResidualBlock:
     def __init__(self, block: Any, conv1: Any, conv2: Any, scheme: Scheme) -> None:
         self.scheme = scheme
-        self.first = NormConv(block.norm1, Conv(conv1.weight, conv1.bias, scheme.product_dtype), scheme)
+        self.first = NormConv(block.norm1, Conv(conv1.weight, conv1.bias, scheme.branch_dtype), scheme)
         self.shortcut, bias = None, conv2.bias
         if isinstance(shortcut := getattr(block, "conv_shortcut", None), nn.Conv3d):
             assert shortcut.bias is not None
             self.shortcut = Conv(shortcut.weight, shortcut.bias, scheme.stream_dtype)
             bias = bias + shortcut.bias
-        self.second = NormConv(block.norm2, Conv(conv2.weight, bias, scheme.product_dtype), scheme)
+        self.second = NormConv(block.norm2, Conv(conv2.weight, bias, scheme.branch_dtype), scheme)
 
     def __call__(self, x: Sum, history: History) -> Sum:
         stream = torch.empty_like(x.value, dtype=self.scheme.stream_dtype)

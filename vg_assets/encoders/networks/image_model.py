@@ -8,8 +8,8 @@ import transformers
 from torch import Tensor
 from torch.nn import functional
 
-from vg_assets.encoders.image_model import Preprocessing
 from vg_assets.encoders.loading import load_pretrained, reading
+from vg_assets.encoders.preprocessing import Preprocessing
 from vg_assets.encoders.spec import Runtime
 from vg_assets.errors import VgAssetsError
 from vg_assets.media.resize import resize

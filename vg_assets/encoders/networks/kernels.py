@@ -1,4 +1,4 @@
-"""Triton kernels for the fp16 path. Each has a plain twin in `layers.py` or `synchformer.py`.
+"""Triton kernels for the fused path. Each has a reference implementation in `layers.py` or `synchformer.py`.
 
 None is specialized on the batch, so each compiles once for a model.
 """
@@ -8,6 +8,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
+
+from vg_assets.encoders.networks.cards import nvidia_capability
 
 # Queries and keys in a tile, warps, and pipeline stages.
 _TIME_TILING = (16, 16, 1, 1)
@@ -42,22 +44,25 @@ def _layer_norm(
 def activated_linear(inputs: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:
     """A linear layer and its activation: in one pass on Hopper, whose tiles these are, else in two."""
     columns, depth = weight.shape
-    card = torch.cuda.get_device_properties(inputs.device)
+    capability = nvidia_capability(inputs.device)
+    has_tanh = inputs.is_cuda and capability >= 75
     tile_rows, tile_columns, tile_depth = 128, 256, 64
     with torch.cuda.device_of(inputs):
-        if card.major != 9 or columns % tile_columns or depth % tile_depth:
+        if capability // 10 != 9 or columns % tile_columns or depth % tile_depth:
             out = torch.nn.functional.linear(inputs, weight, bias)
-            _activate_in_place[(out.numel() // columns, triton.cdiv(columns, 1024))](out, columns, activation)
+            _activate_in_place[(out.numel() // columns, triton.cdiv(columns, 1024))](
+                out, columns, activation, has_tanh
+            )
             return out
         rows = inputs.reshape(-1, depth)
         out = inputs.new_empty(len(rows), columns)
-        programs = card.multi_processor_count
+        programs = torch.cuda.get_device_properties(inputs.device).multi_processor_count
         _activated_linear[(programs,)](
             TensorDescriptor.from_tensor(rows, [tile_rows, tile_depth]),
             TensorDescriptor.from_tensor(weight, [tile_columns, tile_depth]),
             TensorDescriptor.from_tensor(out, [tile_rows, tile_columns // 2]),
             bias, len(rows), columns, depth, tile_rows, tile_columns, tile_depth, programs, activation,
-            num_warps=8, num_stages=4,
+            has_tanh, num_warps=8, num_stages=4,
         )  # fmt: skip
     return out.view(*inputs.shape[:-1], columns)
 
@@ -67,7 +72,7 @@ def _activated_linear(
     inputs: tl.tensor_descriptor, weight: tl.tensor_descriptor, out: tl.tensor_descriptor,
     bias: tl.tensor, rows: tl.tensor,
     COLUMNS: tl.constexpr, DEPTH: tl.constexpr, TILE_ROWS: tl.constexpr, TILE_COLUMNS: tl.constexpr,
-    TILE_DEPTH: tl.constexpr, PROGRAMS: tl.constexpr, ACTIVATION: tl.constexpr,
+    TILE_DEPTH: tl.constexpr, PROGRAMS: tl.constexpr, ACTIVATION: tl.constexpr, HAS_TANH: tl.constexpr,
 ) -> None:  # fmt: skip
     ACROSS: tl.constexpr = COLUMNS // TILE_COLUMNS
     HALF: tl.constexpr = TILE_COLUMNS // 2
@@ -85,30 +90,33 @@ def _activated_linear(
         for half in tl.static_range(2):
             first = column + half * HALF
             hidden = halves[half] + tl.load(bias + first + tl.arange(0, HALF))[None, :]
-            out.store([row, first], _activate(hidden, ACTIVATION).to(tl.float16))
+            out.store([row, first], _activate(hidden, ACTIVATION, HAS_TANH).to(tl.float16))
 
 
 @triton.jit
-def _activate_in_place(hidden: tl.tensor, COLUMNS: tl.constexpr, ACTIVATION: tl.constexpr) -> None:
+def _activate_in_place(
+    hidden: tl.tensor, COLUMNS: tl.constexpr, ACTIVATION: tl.constexpr, HAS_TANH: tl.constexpr
+) -> None:
     columns = tl.program_id(1) * 1024 + tl.arange(0, 1024)
     row = hidden + tl.program_id(0).to(tl.int64) * COLUMNS + columns
-    tl.store(row, _activate(tl.load(row, columns < COLUMNS).to(tl.float32), ACTIVATION), columns < COLUMNS)
+    x = tl.load(row, columns < COLUMNS, 0.0).to(tl.float32)
+    tl.store(row, _activate(x, ACTIVATION, HAS_TANH), columns < COLUMNS)
 
 
 @triton.jit
-def _activate(x: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
-    """Both are x * (1 + tanh(u)) / 2, and a GPU has one instruction for tanh."""
+def _activate(x: tl.tensor, ACTIVATION: tl.constexpr, HAS_TANH: tl.constexpr) -> tl.tensor:
+    """Both are x * (1 + tanh(u)) / 2. NVIDIA's cards have one instruction for tanh, from Turing on."""
     if ACTIVATION == "quick_gelu":
         u = 0.851 * x
     else:  # a fit within 3e-5 of the exact GELU, far inside fp16's rounding; the usual cubic is off by 5e-4
         square = tl.minimum(x * x, 49.0)
         u = x * (0.7975078843 + square * (0.0370056460 - 0.000351516788 * square))
-    return 0.5 * x * _tanh(u) + 0.5 * x
-
-
-@triton.jit
-def _tanh(x: tl.tensor) -> tl.tensor:
-    return tl.inline_asm_elementwise("tanh.approx.f32 $0, $1;", "=f,f", [x], tl.float32, True, 1)
+    if HAS_TANH:
+        tanh = tl.inline_asm_elementwise("tanh.approx.f32 $0, $1;", "=f,f", [u], tl.float32, True, 1)
+        activated = 0.5 * x * tanh + 0.5 * x
+    else:
+        activated = x * tl.sigmoid(2 * u)
+    return activated
 
 
 def attend_in_groups(qkv: Tensor, times: int, *, across_time: bool) -> Tensor:

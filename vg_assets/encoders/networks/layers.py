@@ -1,12 +1,10 @@
 """The parts that CLIP and Synchformer share.
 
 The dtype of the linear layers picks the path. In float32 every step is a plain torch call. In fp16 only the
-products are reduced: the residual stream and the norms' statistics stay in float32, as trained weights have
-outliers that fp16 would round badly. The passes between the products are then fused, where Triton works.
+matrix multiplications are reduced: the residual stream and the norms' statistics stay in float32, as trained
+weights have outliers that fp16 would round badly. On the fused path, Triton kernels do the steps between them.
 """
 
-import logging
-from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import ClassVar, Literal, Self
@@ -19,8 +17,8 @@ from vg_assets.encoders.loading import fill
 from vg_assets.encoders.spec import Runtime
 
 Activation = Literal["gelu", "quick_gelu"]
-
-logger = logging.getLogger(__name__)
+Kernels = ModuleType | None
+"""The module `kernels` on the fused path, else None."""
 
 
 class Network(nn.Module):
@@ -31,6 +29,7 @@ class Network(nn.Module):
     def __init__(self, sizes: dict[str, int]) -> None:
         super().__init__()
         self.sizes = sizes
+        self.kernels: Kernels = None
 
     @classmethod
     def empty(cls, sizes: dict[str, int]) -> Self:
@@ -41,10 +40,14 @@ class Network(nn.Module):
     def load(cls, path: Path, sizes: dict[str, int], runtime: Runtime) -> Self:
         network = cls.empty(sizes)
         fill(network, path, runtime.device, cls.prefix)
-        return network.reduce() if runtime.reduced else network
+        return network.reduce(fused=runtime.fused) if runtime.reduced else network
 
-    def reduce(self) -> Self:
-        """Take the fp16 path from now on."""
+    def reduce(self, *, fused: bool = False) -> Self:
+        """Compute in fp16 from now on."""
+        if fused:
+            from vg_assets.encoders.networks import kernels
+
+            self.kernels = kernels
         for layer in self.modules():
             if isinstance(layer, nn.Linear | PackedAttention | PatchEmbedding):
                 layer.half()
@@ -55,60 +58,37 @@ def parameter(*shape: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(shape))
 
 
-def kernels_for(operand: Tensor) -> ModuleType | None:
-    """The fused kernels, if a product with this operand is on the fast path."""
-    return _working_kernels(operand.device) if operand.is_cuda and operand.dtype == torch.half else None
-
-
-@cache
-def _working_kernels(device: torch.device) -> ModuleType | None:
-    rows = torch.ones(1, 16, device=device)
-    try:
-        from vg_assets.encoders.networks import kernels
-
-        kernels.layer_norm(rows, rows[0], rows[0], rows[0], 1e-5)
-    except Exception as error:  # Triton may be absent, lack a C compiler or Python's headers, or the card
-        logger.warning(
-            "Triton cannot run here, so the encoders use slower, unfused steps. "
-            "It needs a C compiler and Python's header files. (%s: %s)",
-            type(error).__name__,
-            error,
-        )
-        return None
-    return kernels
-
-
 class Stream:
     """A transformer's float32 residual stream, (B, tokens, width). It takes over the tensor that it is given.
 
-    A product adds itself to `values` as it is written, which leaves no room for its bias. So the biases
-    gather in `offset`, and the stream is the sum of the two.
+    A matrix multiplication adds its result to `values` as it writes it, which leaves no room for its bias.
+    So the biases gather in `offset`, and the stream is the sum of the two.
     """
 
-    def __init__(self, values: Tensor) -> None:
-        self.values = values.contiguous()
+    def __init__(self, values: Tensor, kernels: Kernels) -> None:
+        self.values, self.kernels = values.contiguous(), kernels
         self.offset = values.new_zeros(values.shape[-1])
 
     def read(self, tokens: slice = slice(None)) -> Tensor:
         return self.values[:, tokens] + self.offset
 
     def normed(self, norm: nn.LayerNorm, weight: Tensor) -> Tensor:
-        """The normed stream, ready for a product with `weight`."""
-        if kernels := kernels_for(weight):
-            return kernels.layer_norm(self.values, self.offset, norm.weight, norm.bias, norm.eps)
+        """The normed stream, ready to be multiplied by `weight`."""
+        if self.kernels:
+            return self.kernels.layer_norm(self.values, self.offset, norm.weight, norm.bias, norm.eps)
         return norm(self.read()).to(weight.dtype)
 
     def add(self, linear: nn.Linear, inputs: Tensor) -> None:
         rows = self.values.flatten(0, 1)
-        add_product(rows, inputs.flatten(0, 1), linear.weight)
+        add_matmul(rows, inputs.flatten(0, 1), linear.weight)
         self.offset = self.offset + linear.bias
 
     def add_mlp(self, norm: nn.LayerNorm, first: nn.Module, activation: Activation, last: nn.Module) -> None:
         assert isinstance(first, nn.Linear) and isinstance(last, nn.Linear)
-        self.add(last, activated(first, self.normed(norm, first.weight), activation))
+        self.add(last, activated(first, self.normed(norm, first.weight), activation, self.kernels))
 
 
-def add_product(rows: Tensor, inputs: Tensor, weight: Tensor) -> None:
+def add_matmul(rows: Tensor, inputs: Tensor, weight: Tensor) -> None:
     """rows += inputs @ weight.T, in one pass where the device can."""
     if inputs.is_cuda and inputs.dtype != rows.dtype:
         torch.addmm(rows, inputs, weight.T, out_dtype=rows.dtype, out=rows)
@@ -116,8 +96,8 @@ def add_product(rows: Tensor, inputs: Tensor, weight: Tensor) -> None:
         rows.addmm_(inputs.float(), weight.T.float())
 
 
-def activated(linear: nn.Linear, inputs: Tensor, activation: Activation) -> Tensor:
-    if kernels := kernels_for(inputs):
+def activated(linear: nn.Linear, inputs: Tensor, activation: Activation, kernels: Kernels = None) -> Tensor:
+    if kernels:
         return kernels.activated_linear(inputs, linear.weight, linear.bias, activation)
     hidden = linear(inputs)
     if activation == "gelu":
@@ -152,13 +132,13 @@ class PackedAttention(nn.Module):
         )
         mixed = attend(qkv.unflatten(-1, (3, self.heads, -1)), first_only=first_only, causal=causal)
         if first_only:
-            stream = Stream(stream.read(slice(1)))
+            stream = Stream(stream.read(slice(1)), stream.kernels)
         stream.add(self.out_proj, mixed)
         return stream
 
 
 class PatchEmbedding(nn.Module):
-    """A convolution whose stride is its size, done as one product."""
+    """A convolution whose stride is its size, done as one matrix multiplication."""
 
     def __init__(self, width: int, *patch_shape: int, bias: bool) -> None:
         super().__init__()
@@ -177,5 +157,5 @@ class PatchEmbedding(nn.Module):
         if padding := -weight.shape[1] % 8:  # tensor cores want rows of a multiple of 16 bytes
             inputs, weight = functional.pad(inputs, (0, padding)), functional.pad(weight, (0, padding))
         rows = inputs.new_zeros(len(inputs), len(weight), dtype=torch.float32)
-        add_product(rows, inputs, weight)
+        add_matmul(rows, inputs, weight)
         return (rows if self.bias is None else rows + self.bias).unflatten(0, (len(pixels), -1))

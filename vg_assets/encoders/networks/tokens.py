@@ -1,12 +1,15 @@
 """What the transformers text encoders share: their tokenizers, and the padding of their states."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import torch.nn.functional as F
+from tokenizers.models import Unigram
 from torch import Tensor
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, T5Tokenizer
 
+from vg_assets.encoders.vocabulary import T5_UNKNOWN_ID
 from vg_assets.errors import VgAssetsError
 
 
@@ -18,6 +21,11 @@ class Tokenizer:
             )
         except Exception as error:  # transformers lets through the errors of every reader it uses
             raise VgAssetsError(f"Cannot load the tokenizer in {folder}: {error}") from error
+        if isinstance(self.stock, T5Tokenizer) and self.stock.unk_token_id != T5_UNKNOWN_ID:
+            # That class gives unknown characters T5's id whatever the vocabulary says. UMT5's is 3.
+            backend = self.stock.backend_tokenizer
+            pieces = [tuple(entry) for entry in json.loads(backend.to_str())["model"]["vocab"]]
+            backend.model = Unigram(pieces, self.stock.unk_token_id, byte_fallback=False)
 
     def __call__(self, captions: list[str], length: int, padding: str) -> Any:
         """`input_ids` and `attention_mask`. A caption is cut to `length` tokens, and keeps its end token."""

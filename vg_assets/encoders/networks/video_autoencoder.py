@@ -11,7 +11,6 @@ from diffusers.models.autoencoders.vae import DiagonalGaussianDistribution
 from torch import Tensor
 
 from vg_assets.encoders.loading import load_pretrained
-from vg_assets.encoders.networks.layers import kernels_for
 from vg_assets.encoders.networks.video_passes import Passes
 from vg_assets.encoders.spec import Runtime
 
@@ -20,21 +19,29 @@ Encoder = Callable[[Tensor, int], Tensor]
 
 
 class VideoAutoencoder:
-    """The `float32` precision is diffusers' own code, so the audit checks the faster encoder against that."""
+    """The `float32` precision is diffusers' own code, so the audit checks the faster encoder against that.
+
+    Without `make_encoder`, every path is diffusers' own code, and `fp16` runs it under autocast.
+    """
 
     def __init__(
         self,
         stock_class: type,
-        make_encoder: Callable[[Any, Passes, torch.dtype], Encoder],
+        make_encoder: Callable[[Any, Passes, torch.dtype], Encoder] | None,
         folder: Path,
         runtime: Runtime,
     ) -> None:
         self.runtime = runtime
-        self.stock = load_pretrained(stock_class, folder, use_safetensors=True).to(runtime.device)
+        self.stock = load_pretrained(stock_class, folder, use_safetensors=True)
+        decoder, self.stock.decoder = (
+            self.stock.decoder,
+            None,
+        )  # it stays on the host until a preview needs it
+        self.stock.to(runtime.device).decoder = decoder
         self.encoder = None
-        if runtime.precision == "default":
+        if make_encoder and runtime.precision == "default":
             dtype = torch.float16 if runtime.reduced else torch.float32
-            self.encoder = make_encoder(self.stock, _best_passes(runtime.device, dtype), dtype)
+            self.encoder = make_encoder(self.stock, _passes(runtime), dtype)
 
     def encode(self, frames: Tensor, *, tiling: bool, blank_frames: int = 0) -> DiagonalGaussianDistribution:
         """The posterior of uint8 clips (B, T, H, W, 3), each followed by `blank_frames` of zeros."""
@@ -49,6 +56,7 @@ class VideoAutoencoder:
     def decode(self, latents: Tensor) -> Tensor:
         """Pixels in -1..1. Large frames are decoded in tiles, which bounds the memory."""
         self.stock.use_tiling = True
+        self.stock.decoder.to(self.runtime.device)
         with self._autocast():
             clips = [self.stock.decode(clip).sample for clip in latents.to(self.runtime.device).split(1)]
         return torch.cat(clips).float().clamp_(-1, 1)
@@ -60,11 +68,13 @@ class VideoAutoencoder:
             return self.stock.encode(pixels[None]).latent_dist.parameters[0].float()
 
     def _autocast(self) -> Any:
-        return torch.autocast("cuda", torch.float16) if self.runtime.reduced else nullcontext()
+        return torch.autocast(
+            torch.device(self.runtime.device).type, torch.float16, enabled=self.runtime.reduced
+        )
 
 
-def _best_passes(device: str, dtype: torch.dtype) -> Passes:
-    if not kernels_for(torch.empty(0, device=device, dtype=dtype)):
+def _passes(runtime: Runtime) -> Passes:
+    if not runtime.fused:
         return Passes()
     from vg_assets.encoders.networks.video_kernels import FusedPasses
 

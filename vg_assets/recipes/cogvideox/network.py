@@ -1,11 +1,16 @@
 """The encoder of diffusers' `AutoencoderKLCogVideoX`, arranged for speed."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import torch
+from diffusers import AutoencoderKLCogVideoX
+from diffusers.models.autoencoders.autoencoder_kl_cogvideox import CogVideoXCausalConv3d
 from torch import Tensor
 
+from vg_assets.encoders.networks.cards import free_bytes
 from vg_assets.encoders.networks.causal_layers import (
     Conv,
     History,
@@ -16,7 +21,12 @@ from vg_assets.encoders.networks.causal_layers import (
     chunk_sizes,
     upright,
 )
+from vg_assets.encoders.networks.video_autoencoder import VideoAutoencoder
 from vg_assets.encoders.networks.video_passes import Passes, Sum
+from vg_assets.encoders.spec import Runtime
+
+STOCK_BYTES_A_PIXEL = 48_000
+"""What diffusers' encoder needs in float32 for each pixel of a frame, with a margin: 17 GB at 480 x 720."""
 
 
 class Downsample:
@@ -63,3 +73,28 @@ class CogVideoXEncoder:
                 x = layer(x, history)
             chunks.append(x)
         return upright(chunks)
+
+
+class CogVideoXAutoencoder(VideoAutoencoder):
+    """On a small card, diffusers' encoder keeps the frames that one chunk leaves for the next in host memory."""
+
+    def __init__(self, folder: Path, runtime: Runtime) -> None:
+        super().__init__(AutoencoderKLCogVideoX, CogVideoXEncoder, folder, runtime)
+
+    def _encode_stock(self, clip: Tensor, blank_frames: int, tiling: bool) -> Tensor:
+        with ExitStack() as hooks:
+            if not tiling and STOCK_BYTES_A_PIXEL * clip[0, ..., 0].numel() > free_bytes(self.runtime.device):
+                for conv in self.stock.encoder.modules():
+                    if isinstance(conv, CogVideoXCausalConv3d):
+                        hooks.enter_context(conv.register_forward_pre_hook(_cache_to_card, with_kwargs=True))
+                        hooks.enter_context(conv.register_forward_hook(_cache_to_host))
+            return super()._encode_stock(clip, blank_frames, tiling)
+
+
+def _cache_to_card(conv: Any, inputs: tuple[Tensor], options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    cache = options["conv_cache"]
+    return inputs, {"conv_cache": cache if cache is None else cache.to(inputs[0].device)}
+
+
+def _cache_to_host(conv: Any, inputs: tuple[Tensor], outputs: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    return outputs[0], outputs[1].cpu()

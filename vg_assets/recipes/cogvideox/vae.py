@@ -24,6 +24,7 @@ _FIXED = {"temporal_compression_ratio": FRAMES_A_LATENT, "act_fn": "silu", "use_
 @dataclass(frozen=True, kw_only=True)
 class CogVideoXVae(VideoVae):
     frames_a_latent: ClassVar[int] = FRAMES_A_LATENT
+    fast_paths: ClassVar = ("fused", "fp16")
 
     def latent_channels(self) -> int:
         return self._config()["latent_channels"]
@@ -32,12 +33,9 @@ class CogVideoXVae(VideoVae):
         return 2 ** (len(self._config()["block_out_channels"]) - 1)
 
     def load(self, runtime: Runtime) -> VideoAutoencoder:
-        from diffusers import AutoencoderKLCogVideoX
+        from vg_assets.recipes.cogvideox.network import CogVideoXAutoencoder
 
-        from vg_assets.encoders.networks.video_autoencoder import VideoAutoencoder
-        from vg_assets.recipes.cogvideox.network import CogVideoXEncoder
-
-        return VideoAutoencoder(AutoencoderKLCogVideoX, CogVideoXEncoder, self._folder, runtime)
+        return CogVideoXAutoencoder(self._folder, runtime)
 
     def excerpt(self, random: Random) -> Excerpt | None:
         """Two whole chunks, so that what one hands to the next is checked. The first takes the remainder."""

@@ -9,25 +9,10 @@ from vg_assets.encoders.spec import EncoderSpec, Runtime, TensorSpec
 from vg_assets.encoders.weights import Checkpoint
 from vg_assets.errors import VgAssetsError
 from vg_assets.media.requests import Sound
+from vg_assets.recipes.mmaudio.shapes import Mel
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-
-@dataclass(frozen=True)
-class Mel:
-    """The log-mel spectrogram that a VAE was trained on."""
-
-    sample_rate: int
-    bins: int
-    fft_samples: int
-    hop_samples: int
-    log_base: float
-
-    @property
-    def latent_samples(self) -> int:
-        """A latent frame covers two mel frames."""
-        return 2 * self.hop_samples
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +23,7 @@ class AudioVae(EncoderSpec):
     mel: ClassVar[Mel]
     published_sizes: ClassVar[dict[str, int]]
     batch_size = 16
+    fast_paths = ()
 
     def __post_init__(self) -> None:
         if self._latents() < 1:

@@ -8,12 +8,12 @@ from vg_assets.encoders.sizes import read_sizes
 from vg_assets.encoders.spec import EncoderSpec, Runtime, TensorSpec
 from vg_assets.encoders.weights import Checkpoint
 from vg_assets.media.requests import Resize
+from vg_assets.recipes.mmaudio.shapes import TEXT_TOKENS
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 CHECKPOINT = Checkpoint(needs=("open_clip_pytorch_model.bin",))
-TEXT_TOKENS = 77
 PUBLISHED_SIZES = {
     "frame_size": 384,  # the patches cover only its top-left 378
     "patch_size": 14,
@@ -35,6 +35,7 @@ class ClipFrames(FrameEncoder):
 
     checkpoint = CHECKPOINT
     batch_size = 2
+    fast_paths = ("fused", "fp16")
 
     def resize(self) -> Resize:
         side = read_sizes(PUBLISHED_SIZES, self.weights)["frame_size"]
@@ -56,6 +57,7 @@ class ClipText(EncoderSpec):
     inputs = "caption"
     checkpoint = CHECKPOINT
     batch_size = 256
+    fast_paths = ("fused", "fp16")
 
     def tensors(self) -> dict[str, TensorSpec]:
         width = read_sizes(PUBLISHED_SIZES, self.weights)["text_width"]

@@ -60,7 +60,7 @@ def write_models(folder: Path, *, tiny: bool, seed: int = 0) -> dict[str, Path]:
 
 
 def checkpoint_shapes(model: str, sizes: dict[str, int]) -> dict[str, tuple[int, ...]]:
-    """The tensors that the loaders read from a checkpoint whose sidecar holds `sizes`."""
+    """The tensors that the loaders read from a checkpoint whose sidecar gives `sizes`."""
     parts: dict[str, nn.Module]
     if model == "clip":
         towers = (VisionTower, TextTower)

@@ -8,14 +8,12 @@ from vg_assets.encoders.sizes import frame_count, read_sizes
 from vg_assets.encoders.spec import EncoderSpec, Excerpt, Runtime, TensorSpec
 from vg_assets.encoders.weights import Checkpoint
 from vg_assets.media.requests import FramesByTime, Resize
+from vg_assets.recipes.mmaudio.shapes import SEGMENT_FRAMES, SEGMENT_ROWS, STEP_FRAMES
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 FPS = 25
-SEGMENT_FRAMES = 16
-STEP_FRAMES = 8
-SEGMENT_ROWS = 8
 PUBLISHED_SIZES = {
     "frame_size": 224,
     "patch_size": 16,
@@ -32,6 +30,7 @@ class Synchformer(EncoderSpec):
 
     checkpoint = Checkpoint(needs=("ext_weights/synchformer_state_dict.pth",))
     batch_size = 2
+    fast_paths = ("fused", "fp16")
 
     def __post_init__(self) -> None:
         self._frames()

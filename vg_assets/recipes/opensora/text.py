@@ -27,6 +27,7 @@ class ClipTextStates(EncoderSpec):
         extras=("tokenizer.json", "vocab.json", "merges.txt", "special_tokens_map.json"),
     )
     batch_size: ClassVar[int] = 256
+    fast_paths: ClassVar = ()
 
     def tensors(self) -> dict[str, TensorSpec]:
         config = read_config(self.weights.path, "model_type", "clip", "clip_text_model")

@@ -59,13 +59,13 @@ class Attention:
 
     def __init__(self, stock: Any, scheme: Scheme) -> None:
         self.scheme, self.norm, self.bias = scheme, stock.norm, stock.proj.bias
-        dtype = scheme.product_dtype
+        dtype = scheme.branch_dtype
         self.qkv = stock.to_qkv.weight.flatten(1).to(dtype), stock.to_qkv.bias.to(dtype)
         self.projection = stock.proj.weight.flatten(1).to(dtype)
 
     def __call__(self, x: Sum, history: History) -> Sum:
         stream = self.scheme.added(x)
-        tokens = rms_norm(stream, self.norm).to(self.scheme.product_dtype).flatten(1, 2)[:, None]
+        tokens = rms_norm(stream, self.norm).to(self.scheme.branch_dtype).flatten(1, 2)[:, None]
         query, key, value = F.linear(tokens, *self.qkv).chunk(3, dim=-1)
         mixed = F.scaled_dot_product_attention(query, key, value)
         return Sum(F.linear(mixed, self.projection).reshape(stream.shape), self.bias, stream)
@@ -94,7 +94,7 @@ class WanEncoder:
     def __init__(self, vae: Any, passes: Passes, dtype: torch.dtype) -> None:
         stock = vae.encoder
         scheme = Scheme(passes, passes.rms_norm_silu, "zeros", dtype, stream_dtype=torch.float32)
-        smallest = replace(scheme, product_dtype=torch.float32)
+        smallest = replace(scheme, branch_dtype=torch.float32)
         level = Level(step=1, reach=0)
         self.levels = [level]
         level.append(PixelConv(stock.conv_in, scheme), frames_back=2)

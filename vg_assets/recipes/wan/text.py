@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import html
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from vg_assets.encoders.spec import Runtime
 from vg_assets.encoders.t5 import PipelineText
+from vg_assets.encoders.vocabulary import T5_UNKNOWN_ID, read_vocabulary
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,14 +34,17 @@ class WanText(PipelineText):
 
     def encode(self, model: T5Encoder, batch: list[str]) -> dict[str, Tensor]:
         from vg_assets.encoders.networks.tokens import zero_padded
+        from vg_assets.recipes.wan.prompts import cleaned
 
-        tokens = model.tokenize([_cleaned(caption) for caption in batch], self.length, padding="longest")
+        tokens = model.tokenize([cleaned(caption) for caption in batch], self.length, padding="longest")
         mask = tokens.attention_mask.to(model.device)
         return {"text_features": zero_padded(model(tokens.input_ids, mask), mask, self.length)}
 
+    def revisions(self, captions: list[str]) -> list[str] | None:
+        """Earlier releases gave unknown characters T5's id for them, which is another token in UMT5."""
+        from vg_assets.recipes.wan.prompts import have_unknown_characters
 
-def _cleaned(caption: str) -> str:
-    """As Wan's pipeline cleans a prompt: mend the encoding, undo HTML escapes twice, and fold white space."""
-    import ftfy
-
-    return " ".join(html.unescape(html.unescape(ftfy.fix_text(caption))).split())
+        vocabulary = read_vocabulary(self.weights.path / "tokenizer")
+        if vocabulary.unknown_id in (T5_UNKNOWN_ID, None):
+            return None
+        return ["unknown id" if found else "" for found in have_unknown_characters(captions, vocabulary)]

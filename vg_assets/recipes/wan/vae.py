@@ -23,6 +23,7 @@ AUDITED_FRAMES = 17
 @dataclass(frozen=True, kw_only=True)
 class WanVae(VideoVae):
     frames_a_latent: ClassVar[int] = FRAMES_A_LATENT
+    fast_paths: ClassVar = ("fused", "fp16")
 
     def latent_channels(self) -> int:
         return self._config()["z_dim"]
@@ -49,7 +50,7 @@ class WanVae(VideoVae):
         config = read_config(self._folder, "_class_name", "AutoencoderKLWan")
         if config.get("is_residual") or config.get("patch_size"):
             raise VgAssetsError(
-                f"{self._folder} holds the patchified VAE of Wan 2.2 TI2V-5B, which is not supported. "
+                f"{self._folder} has the patchified VAE of Wan 2.2 TI2V-5B, which is not supported. "
                 "Give a model with Wan 2.1's VAE under `models:`."
             )
         ratio = 2 ** sum(config["temperal_downsample"][: len(config["dim_mult"]) - 1])  # diffusers' spelling

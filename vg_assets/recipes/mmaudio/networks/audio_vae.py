@@ -9,7 +9,7 @@ from diffusers.models.autoencoders import autoencoder_mmaudio as mmaudio
 from torch import Tensor, nn
 
 from vg_assets.encoders.loading import fill, pick_tensors, read_checkpoint
-from vg_assets.recipes.mmaudio.audio_vae import Mel
+from vg_assets.recipes.mmaudio.shapes import Mel
 
 
 def empty_autoencoder(mel: Mel, sizes: dict[str, int]) -> nn.Module:

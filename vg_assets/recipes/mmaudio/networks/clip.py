@@ -4,8 +4,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vg_assets.encoders.networks.layers import Network, PackedAttention, PatchEmbedding, Stream, parameter
-from vg_assets.recipes.mmaudio.dfn_clip import TEXT_TOKENS
+from vg_assets.encoders.networks.layers import (
+    Kernels,
+    Network,
+    PackedAttention,
+    PatchEmbedding,
+    Stream,
+    parameter,
+)
+from vg_assets.recipes.mmaudio.shapes import TEXT_TOKENS
 
 PIXEL_MEAN = (0.48145466, 0.4578275, 0.40821073)
 PIXEL_STD = (0.26862954, 0.26130258, 0.27577711)
@@ -33,8 +40,10 @@ class Transformer(nn.Module):
         )
         self.resblocks = nn.ModuleList(Block(width, mlp_width, heads) for _ in range(layers))
 
-    def forward(self, tokens: Tensor, *, first_only: bool = False, causal: bool = False) -> Tensor:
-        stream = Stream(tokens)
+    def forward(
+        self, tokens: Tensor, kernels: Kernels, *, first_only: bool = False, causal: bool = False
+    ) -> Tensor:
+        stream = Stream(tokens, kernels)
         for number, block in enumerate(self.resblocks, 1):
             stream = block(stream, first_only=first_only and number == len(self.resblocks), causal=causal)
         return stream.read()
@@ -58,7 +67,8 @@ class VisionTower(Network):
         mean, std = (255 * torch.tensor([PIXEL_MEAN, PIXEL_STD])).to(frames.device, non_blocking=True)
         patches = self.conv1(((frames - mean) / std)[:, None])
         tokens = torch.cat([self.class_embedding.expand(len(frames), 1, -1), patches], dim=1)
-        first = self.transformer(self.ln_pre(tokens.add_(self.positional_embedding)), first_only=True)
+        tokens = self.ln_pre(tokens.add_(self.positional_embedding))
+        first = self.transformer(tokens, self.kernels, first_only=True)
         return functional.normalize(self.ln_post(first[:, 0]) @ self.proj, dim=-1)
 
 
@@ -74,5 +84,5 @@ class TextTower(Network):
     def forward(self, ids: Tensor) -> Tensor:
         """(B, 77), on any device -> (B, 77, width)"""
         tokens = self.token_embedding(ids.to(self.positional_embedding.device, non_blocking=True))
-        states = self.transformer(tokens + self.positional_embedding, causal=True)
+        states = self.transformer(tokens + self.positional_embedding, self.kernels, causal=True)
         return functional.normalize(self.ln_final(states), dim=-1)

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from vg_assets.encoders.networks.layers import (
+    Kernels,
     Network,
     PackedAttention,
     PatchEmbedding,
     Stream,
     attend,
-    kernels_for,
     parameter,
 )
-from vg_assets.recipes.mmaudio.synchformer import SEGMENT_FRAMES, SEGMENT_ROWS, STEP_FRAMES
+from vg_assets.recipes.mmaudio.shapes import SEGMENT_FRAMES, SEGMENT_ROWS, STEP_FRAMES
 
 TIMES = SEGMENT_ROWS
 PATCH_FRAMES = SEGMENT_FRAMES // TIMES
@@ -28,14 +28,14 @@ SEGMENTS_A_PASS = 48
 Across = Literal["time", "space"]
 
 
-def divided_attention(qkv: Tensor, across: Across) -> Tensor:
+def divided_attention(qkv: Tensor, across: Across, kernels: Kernels = None) -> Tensor:
     """(B, tokens, 3, heads, head width) -> (B, tokens, width)
 
     The class token attends to every token. A patch attends to the class token and to its own group: its place
     at all times, or all places at its time.
     """
     first = attend(qkv, first_only=True)
-    if kernels := kernels_for(qkv):
+    if kernels:
         mixed = kernels.attend_in_groups(qkv, TIMES, across_time=across == "time")
         mixed[:, :1] = first
         return mixed
@@ -55,7 +55,7 @@ class DividedAttention(nn.Module):
 
     def forward(self, stream: Stream, norm: nn.LayerNorm) -> None:
         qkv = self.qkv(stream.normed(norm, self.qkv.weight)).unflatten(-1, (3, self.heads, -1))
-        stream.add(self.proj, divided_attention(qkv, self.across))
+        stream.add(self.proj, divided_attention(qkv, self.across, stream.kernels))
 
 
 class Block(nn.Module):
@@ -82,10 +82,10 @@ class SpatialPool(nn.Module):
         self.self_attn = PackedAttention(width, heads)
         self.linear1, self.linear2 = nn.Linear(width, mlp_width), nn.Linear(mlp_width, width)
 
-    def forward(self, places: Tensor) -> Tensor:
+    def forward(self, places: Tensor, kernels: Kernels) -> Tensor:
         """(N, places, width) -> (N, width)"""
         tokens = torch.cat([self.cls_token.expand(len(places), -1, -1), places], dim=1)
-        stream = self.self_attn(Stream(tokens), self.norm1, first_only=True)
+        stream = self.self_attn(Stream(tokens, kernels), self.norm1, first_only=True)
         stream.add_mlp(self.norm2, self.linear1, "gelu", self.linear2)
         return stream.read()[:, 0]
 
@@ -126,11 +126,11 @@ class SynchformerNetwork(Network):
         )
 
     def _encode(self, frames: Tensor) -> Tensor:
-        stream = Stream(self._tokens(frames))
+        stream = Stream(self._tokens(frames), self.kernels)
         for block in self.blocks:
             block(stream)
         patches = self.norm(stream.read(slice(1, None)))
-        rows = self.spatial_attn_agg(patches.unflatten(1, (TIMES, -1)).flatten(0, 1))
+        rows = self.spatial_attn_agg(patches.unflatten(1, (TIMES, -1)).flatten(0, 1), self.kernels)
         return rows.unflatten(0, (len(frames), -1))
 
     def _tokens(self, frames: Tensor) -> Tensor:

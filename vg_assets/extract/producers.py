@@ -1,0 +1,46 @@
+"""Which path, on which card, computed each stored row."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from vg_assets.extract.choice import PathMemory
+from vg_assets.extract.tasks import Producer
+from vg_assets.store.features import FeatureStore
+from vg_assets.store.ledger import Ledger
+
+
+def _ledger(stored: FeatureStore) -> Ledger:
+    return Ledger(stored.folder / "producers", ("origin",))
+
+
+def record_producer(stored: FeatureStore, records: np.ndarray, producer: Producer) -> None:
+    """For a shard, before it is committed. Its rows keep their `origin` wherever they are copied."""
+    _ledger(stored).append(pd.DataFrame([{"origin": records["origin"][0].decode(), **producer._asdict()}]))
+
+
+def read_producers(stored: FeatureStore) -> dict[bytes, Producer]:
+    """By origin. Rows that an earlier release computed have no entry."""
+    table = _ledger(stored).read()
+    rows = () if table is None else table[["origin", *Producer._fields]].to_numpy()
+    return {origin.encode(): Producer(*producer) for origin, *producer in rows}
+
+
+def count_paths(stored: FeatureStore, records: np.ndarray) -> dict[str, int]:
+    """How many of these rows each path computed, such as `{"fused on NVIDIA L4": 900}`."""
+    producers = read_producers(stored)
+    counts: Counter[str] = Counter()
+    for origin, count in zip(*np.unique(records["origin"], return_counts=True), strict=True):
+        producer = producers.get(origin)
+        counts[f"{producer.path} on {producer.card}" if producer else "not recorded"] += int(count)
+    return dict(counts.most_common())
+
+
+def step_down(stored: FeatureStore, blamed: Producer, why: str) -> None:
+    """Bar a path from its card, and invalidate the rows that it computed, or may have. Other rows stay."""
+    PathMemory(stored.store, blamed.setup).bar(blamed.path, why)
+    others = [origin for origin, producer in read_producers(stored).items() if producer != blamed]
+    for block in [*stored.published(stored.store.versions()), *stored.shards()]:
+        records = block.records()
+        stored.revoke(records[~np.isin(records["origin"], np.array(others, records["origin"].dtype))])
