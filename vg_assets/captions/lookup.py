@@ -8,12 +8,12 @@ from typing import Literal
 
 from vg_assets.sources.files import Folder
 from vg_assets.sources.locations import is_remote, is_web, plain, redact
-from vg_assets.sources.suffixes import IMAGE, SOUND, VIDEO, split_media_suffix
+from vg_assets.sources.suffixes import IMAGE, SOUND, USUAL_IMAGE, VIDEO, split_media_suffix
 
 Kind = Literal["video", "video_or_image", "sound"]
 
 # An earlier group wins: x.jpg beside x.mp4 is its thumbnail, and x.wav beside it is its sound.
-SUFFIXES = {"video": (VIDEO,), "video_or_image": (VIDEO, IMAGE), "sound": (SOUND, VIDEO)}
+SUFFIXES = {"video": (VIDEO,), "video_or_image": (VIDEO, USUAL_IMAGE, IMAGE), "sound": (SOUND, VIDEO)}
 _UNLISTED_SUFFIXES = {"video": (".mp4",), "video_or_image": (".mp4",), "sound": (".flac", ".wav")}
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from vg_assets.errors import Reason, Rejection, VgAssetsError
 from vg_assets.extract.child import Allocate, Child, ChildDied, ordinary_memory, warm_up
+from vg_assets.media.faults import machine_fault, transient_faults
 from vg_assets.media.requests import Clip, Probe, Request
 from vg_assets.sources.files import open_local
 from vg_assets.store.disk import file_sha256
@@ -39,7 +40,8 @@ class MediaReader:
         """An error that nobody foresaw is a crash too: one odd file must not end a day's build."""
         with open_local(location, stamp, self._downloads) as path:
             try:
-                yield path
+                with transient_faults():
+                    yield path
             except (Rejection, VgAssetsError, OSError):
                 raise
             except Exception as error:
@@ -91,20 +93,26 @@ class ReaderPool:
     ) -> Any:
         """Call a MediaReader's method, from a function given to `submit`. Raises a Rejection."""
         thread = threading.get_ident()
-        if thread not in self._children:
-            self._children[thread] = Child(MediaReader, self._downloads)
-        if self._closed:
-            raise ChildDied(None)
         seconds = self._timeout_seconds + source.size / SLOWEST_BYTES_PER_SECOND
         try:
-            return self._children[thread].call(
-                method, source.location, source.stamp, *arguments, seconds=seconds, allocate=allocate
-            )
+            if thread not in self._children:
+                self._children[thread] = Child(MediaReader, self._downloads)
+            if not self._closed:
+                return self._children[thread].call(
+                    method, source.location, source.stamp, *arguments, seconds=seconds, allocate=allocate
+                )
         except ChildDied as died:
             del self._children[thread]
             if died.timed_out:
                 raise Rejection(Reason.TIMEOUT, f"the decoder gave no answer in {seconds:.0f} s") from None
             raise Rejection(Reason.CRASHED, f"the decoder ended: {died}") from None
+        except Exception as error:
+            if fault := machine_fault(error):  # this process ran short, perhaps half way through an answer
+                if child := self._children.pop(thread, None):
+                    child.close()
+                raise fault from None
+            raise
+        raise ChildDied(None)
 
     def decode(
         self, jobs: Sequence["ClipJob"], requests: Sequence[Request], allocate: Allocate = ordinary_memory

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from av.stream import Stream
 
-from vg_assets.errors import Rejection
+from vg_assets.errors import Reason, Rejection
 from vg_assets.media.container import Media, open_media
 from vg_assets.media.decord_frames import read_with_decord
+from vg_assets.media.faults import transient_faults
 from vg_assets.media.frames import FrameReader
-from vg_assets.media.requests import Clip, FramesByStride, Probe, Request, Sound
+from vg_assets.media.requests import Clip, FramesByStride, FramesByTime, Probe, Request, Sound
+from vg_assets.media.resize import resize
 from vg_assets.media.sound import SoundReader
+from vg_assets.media.stills import read_still
 
 
 def decode(clip: Clip, probe: Probe, requests: Sequence[Request]) -> list[np.ndarray]:
@@ -24,6 +27,7 @@ def decode(clip: Clip, probe: Probe, requests: Sequence[Request]) -> list[np.nda
     return arrays
 
 
+@transient_faults()
 def decode_windows(
     clip: Clip, probe: Probe, requests: Sequence[Request], first_samples: Sequence[int]
 ) -> list[list[np.ndarray] | Rejection]:
@@ -36,10 +40,15 @@ def decode_windows(
         request.check(probe)
     sounds = tuple(request for request in distinct if isinstance(request, Sound))
     pictures = [request for request in distinct if not isinstance(request, Sound)]
-    by_decord = [each for each in pictures if isinstance(each, FramesByStride) and each.decoder == "decord"]
-    by_pyav = [each for each in pictures if each not in by_decord]
-
-    arrays: dict[Request, np.ndarray] = {each: read_with_decord(clip, probe, each) for each in by_decord}
+    arrays: dict[Request, np.ndarray] = {}
+    if probe.by_pillow:
+        arrays.update(_read_still(clip, pictures).items())
+    elif not probe.is_hdr and not probe.is_transparent:  # decord would show these wrongly
+        by_decord = [
+            each for each in pictures if isinstance(each, FramesByStride) and each.decoder == "decord"
+        ]
+        arrays.update((each, read_with_decord(clip, probe, each)) for each in by_decord)
+    by_pyav = [each for each in pictures if each not in arrays]
     sound = SoundReader(probe, sounds, first_samples, clip.is_cut) if sounds else None
     if by_pyav or sound:
         with open_media(clip.path) as media:
@@ -55,6 +64,16 @@ def decode_windows(
         return [(arrays | heard)[request] for request in requests]
 
     return list(map(window, first_samples))
+
+
+def _read_still(
+    clip: Clip, requests: Sequence[FramesByTime | FramesByStride]
+) -> dict[FramesByTime | FramesByStride, np.ndarray]:
+    still = read_still(clip.path)
+    if not still:
+        raise Rejection(Reason.READ_ERROR, "the image could be read when it was probed, and now cannot")
+    size = still.rgb.shape[1], still.rgb.shape[0]
+    return {request: resize(still.rgb, size, request.resize)[None].copy() for request in requests}
 
 
 def _feed(media: Media, probe: Probe, frames: FrameReader | None, sound: SoundReader | None) -> None:

@@ -9,9 +9,11 @@ import numpy as np
 
 from vg_assets.errors import Reason, Rejection
 from vg_assets.media.container import Media, time_base
+from vg_assets.media.faults import machine_fault
+from vg_assets.media.hdr import HDR_TRANSFERS, tone_map
 from vg_assets.media.picture import PictureDecoder
 from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Resize
-from vg_assets.media.resize import resize
+from vg_assets.media.resize import crop_centre, resize, scaled_size
 
 _REORDER_PACKETS = 16  # the most that H.264 stores a frame ahead of its time
 _LOST_SECONDS = 0.25  # a recording that stops short may end on packets that give no frame
@@ -20,14 +22,21 @@ _LOST_SECONDS = 0.25  # a recording that stops short may end on packets that giv
 class _Picture:
     """A decoded frame that is converted when it is first wanted."""
 
-    def __init__(self, frame: av.VideoFrame, decoder: PictureDecoder, orientation: str) -> None:
-        self._frame, self._decoder, self._orientation = frame, decoder, orientation
-        self._shown_size = decoder.shown_size(frame, orientation)
+    def __init__(self, frame: av.VideoFrame, decoder: PictureDecoder, probe: Probe) -> None:
+        self._frame, self._decoder, self._probe = frame, decoder, probe
+        self._shown_size = decoder.shown_size(frame, probe.orientation)
         self._rgb: np.ndarray | None = None
 
     def resized(self, target: Resize) -> np.ndarray:
+        frame, decoder, probe = self._frame, self._decoder, self._probe
+        if frame.color_trc in HDR_TRANSFERS:
+            scaled = decoder.to_scaled_hdr(frame, probe.orientation, scaled_size(self._shown_size, target))
+            return tone_map(
+                crop_centre(scaled, target), frame.color_trc, frame.color_primaries, probe.hdr_peak
+            )
         if self._rgb is None:
-            self._rgb = self._decoder.to_rgb(self._frame, self._orientation)
+            convert = decoder.to_rgb_over_white if probe.is_transparent else decoder.to_rgb
+            self._rgb = convert(frame, probe.orientation)
         return resize(self._rgb, self._shown_size, target)
 
 
@@ -96,7 +105,8 @@ class FrameReader:
 
     def __init__(self, media: Media, probe: Probe, requests: Sequence[FramesByTime | FramesByStride]) -> None:
         assert media.video
-        self._probe, self._tick, self._decoder = probe, time_base(media.video), PictureDecoder(media)
+        self._probe, self._tick = probe, time_base(media.video)
+        self._decoder = PictureDecoder(media, probe.in_stored_order)
         self._choices = [
             _ByTime(request, probe, self._tick)
             if isinstance(request, FramesByTime)
@@ -113,8 +123,8 @@ class FrameReader:
         return not self._unmet
 
     def add(self, packet: av.Packet) -> None:
-        pts = self._decoder.pts(packet)
-        self._at_keyframe = self._at_keyframe or (packet.is_keyframe and pts == self._probe.keyframe_pts)
+        pts = self._decoder.clock.time(packet)
+        self._at_keyframe = self._at_keyframe or self._decoder.clock.is_at(packet, self._probe.keyframe_pts)
         if not self._at_keyframe:
             return
         try:
@@ -123,6 +133,8 @@ class FrameReader:
                 if self.done:
                     return
         except av.FFmpegError as error:
+            if machine_fault(error):
+                raise
             if self._reached is not None or pts is None or pts > self._probe.first_pts:
                 raise self._damaged() from error
         except Rejection as fault:
@@ -151,7 +163,7 @@ class FrameReader:
         if pts <= self._probe.last_pts:
             if frame.is_corrupt:
                 raise self._damaged()
-            picture, self._reached = _Picture(frame, self._decoder, self._probe.orientation), pts
+            picture, self._reached = _Picture(frame, self._decoder, self._probe), pts
             for choice in self._unmet:
                 choice.offer(picture, pts)
             self._drop_met()

@@ -1,77 +1,89 @@
 """Decodes a picture track into upright RGB frames with their times."""
 
-from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
 
 import av
 import numpy as np
 from av.filter import Graph
-from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
+from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation, VideoReformatter
+from PIL import Image
 
 from vg_assets.errors import Reason, Rejection
-from vg_assets.media.container import Media
+from vg_assets.media.container import Media, decode_packet
+from vg_assets.media.timing import Clock, is_flush
 
 MAX_PIXELS = 16384 * 8192
 MAX_ASPECT_RATIO = 50
 
-_HDR: dict[int, str] = {ColorTrc.SMPTE2084: "PQ", ColorTrc.ARIB_STD_B67: "HLG"}
-_DOLBY_VISION_TAGS = ("dvh1", "dvhe")  # these have no transfer tag, and would come out green and purple
+_DOLBY_VISION_TAGS = ("dvh1", "dvhe")
+_UNTAGGED_MATRIX, _BT2020_MATRIX = 2, 9  # of AVColorSpace
 
 
 class PictureDecoder:
     """Packets in, frames out in the order shown, each with its `pts`. Raises Rejection past the limits."""
 
-    def __init__(self, media: Media) -> None:
+    def __init__(self, media: Media, in_stored_order: bool = False) -> None:
         assert media.video
         self._codec = media.video.codec_context
         if not self._codec:
             raise Rejection(Reason.UNREADABLE, "there is no decoder for the picture's codec")
         self._first_size = self._codec.width, self._codec.height
         self._first_pixel_aspect = media.video.sample_aspect_ratio
-        _check_size(*self._first_size)
+        check_size(*self._first_size)
         # The decoder counts its padding too. This only stops a later, larger frame from being allocated.
         self._codec.options["max_pixels"] = str(MAX_PIXELS * 9 // 8)
         if media.is_image:  # the missing part of a cut-off JPEG would be filled in silently
             self._codec.options["err_detect"] = "explode"
-        # These formats store no showing times, and FFmpeg's guess is out of order for these codecs.
-        self._in_stored_order = media.format in ("avi", "asf") and self._codec.name in ("h264", "hevc")
-        self._times: deque[int | None] = deque()
+        self.clock = Clock(media, in_stored_order)
+        self._is_dolby_vision = (
+            self._codec.codec_tag in _DOLBY_VISION_TAGS or "dovi_conf" in self._codec.coded_side_data
+        )
         self._reformatter = VideoReformatter()
+        self._scalers: dict[tuple[int, int], VideoReformatter] = {}
         self._graph: Graph | None = None
         self._graph_key: tuple[object, ...] = ()
 
-    def pts(self, packet: av.Packet) -> int | None:
-        """The time of a frame that is shown. Taken together, the packets' times are the frames'."""
-        return packet.dts if self._in_stored_order or packet.pts is None else packet.pts
-
     def decode(self, packet: av.Packet, skippable: bool = False) -> Iterator[av.VideoFrame]:
-        """A `skippable` packet is left out if that is safe: H.264 marks frames that no other leans on."""
-        if self._in_stored_order:
-            self._times.append(self.pts(packet))
-        elif self._codec.name == "h264":
+        """A `skippable` packet is left out if that is safe: H.264 marks frames that no other depends on."""
+        if not packet.size and not is_flush(packet):
+            return
+        self.clock.enter(packet)
+        if self._codec.name == "h264" and not self.clock.in_stored_order:
             self._codec.skip_frame = "NONREF" if skippable else "DEFAULT"
-        for frame in self._codec.decode(packet):
-            if self._in_stored_order:
-                frame.pts = self._times.popleft()
-            elif frame.pts is None:
-                frame.pts = frame.best_effort_timestamp
+        for frame in decode_packet(self._codec, packet):
+            frame.pts = self.clock.frame_time(frame)
             if frame.pts is not None:
                 yield frame
 
     def shown_size(self, frame: av.VideoFrame, orientation: str) -> tuple[int, int]:
         """Width and height on a screen of square pixels. Raises Rejection for a frame that we do not take."""
-        _check_size(frame.width, frame.height)
-        kind = "Dolby Vision" if self._codec.codec_tag in _DOLBY_VISION_TAGS else _HDR.get(frame.color_trc)
-        if kind:
-            raise Rejection(Reason.HDR, f"the picture is HDR ({kind}); tone-map it to SDR first")
+        check_size(frame.width, frame.height)
+        if self._is_dolby_vision and frame.color_trc == ColorTrc.UNSPECIFIED:  # it would be green and purple
+            detail = (
+                "the picture is Dolby Vision with no HLG or HDR10 layer (profile 5); convert it to SDR first"
+            )
+            raise Rejection(Reason.HDR, detail)
         changed = (frame.width, frame.height) != self._first_size
         pixel_aspect = self._codec.sample_aspect_ratio if changed else self._first_pixel_aspect
         width, height = round(frame.width * (pixel_aspect or 1)), frame.height
-        if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
-            detail = f"the picture is {width}x{height}; the limit is a shape of {MAX_ASPECT_RATIO} to 1"
-            raise Rejection(Reason.TOO_LARGE, detail)
+        check_shape(width, height)
         return (height, width) if "transpose" in orientation else (width, height)
+
+    def to_rgb_over_white(self, frame: av.VideoFrame, orientation: str) -> np.ndarray:
+        """As `to_rgb`, for a frame with transparency."""
+        rgba = self._reformatter.reformat(frame, format="rgba", threads=1).to_ndarray()
+        return over_white(turn(rgba, orientation))
+
+    def to_scaled_hdr(self, frame: av.VideoFrame, orientation: str, size: tuple[int, int]) -> np.ndarray:
+        """Upright uint16 (H, W, 3) of this width and height. Eight bits of an HDR signal would show bands."""
+        width, height = size[::-1] if "transpose" in orientation else size
+        if frame.colorspace == _UNTAGGED_MATRIX:
+            frame.colorspace = _BT2020_MATRIX
+        reformatter = self._scalers.setdefault(size, VideoReformatter())
+        flags = Interpolation.BICUBIC | Interpolation.FULL_CHR_H_INT
+        scaled = reformatter.reformat(frame, width, height, "rgb48le", interpolation=flags, threads=1)
+        return turn(scaled.to_ndarray(), orientation)
 
     def to_rgb(self, frame: av.VideoFrame, orientation: str) -> np.ndarray:
         """Upright uint8 (H, W, 3), in stored pixels.
@@ -105,10 +117,42 @@ def find_orientation(frame: av.VideoFrame) -> str:
     return ",".join(name for name, needed in steps.items() if needed)
 
 
-def _check_size(width: int, height: int) -> None:
+def has_alpha(frame: av.VideoFrame) -> bool:
+    return frame.format.has_palette or any(component.is_alpha for component in frame.format.components)
+
+
+def is_transparent(frame: av.VideoFrame) -> bool:
+    """Whether laying the frame over white changes it."""
+    if not has_alpha(frame):
+        return False
+    rgba = frame.to_ndarray(format="rgba", threads=1)
+    return bool((rgba[rgba[..., 3] < 255][:, :3] < 255).any())
+
+
+def over_white(rgba: np.ndarray) -> np.ndarray:
+    """uint8 (H, W, 4) to (H, W, 3)."""
+    image = Image.fromarray(np.ascontiguousarray(rgba))
+    canvas = Image.new("RGB", image.size, "white")
+    canvas.paste(image, mask=image)
+    return np.array(canvas)
+
+
+def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         detail = f"the picture is {width}x{height}; the limit is {MAX_PIXELS:,} pixels"
         raise Rejection(Reason.TOO_LARGE, detail)
+
+
+def check_shape(width: int, height: int) -> None:
+    if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
+        detail = f"the picture is {width}x{height}; the limit is a shape of {MAX_ASPECT_RATIO} to 1"
+        raise Rejection(Reason.TOO_LARGE, detail)
+
+
+def turn(pixels: np.ndarray, orientation: str) -> np.ndarray:
+    """What the orientation's filters do, as a view."""
+    pixels = pixels.swapaxes(0, 1) if "transpose" in orientation else pixels
+    return pixels[:: -1 if "vflip" in orientation else 1, :: -1 if "hflip" in orientation else 1]
 
 
 def _build_graph(frame: av.VideoFrame, orientation: str) -> Graph:

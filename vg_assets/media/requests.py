@@ -7,7 +7,7 @@ from vg_assets.errors import Reason, Rejection
 
 CODE_VERSION = 1
 """Raise it when a decoded array changes by more than rounding. Every clip is then encoded again."""
-PROBE_VERSION = 2
+PROBE_VERSION = 3
 """Raise it when a probe changes for any file. Every file is then probed again."""
 
 _MAX_WINDOWS = 5
@@ -28,7 +28,7 @@ class Clip:
 
 @dataclass(frozen=True)
 class Probe:
-    """What a clip holds, as a player shows it. A missing stream has zeros. Fields are flat scalars."""
+    """What a clip contains, as a player shows it. A missing stream has zeros. Fields are flat scalars."""
 
     width: int = 0
     height: int = 0
@@ -57,6 +57,14 @@ class Probe:
     seeks: bool = False
     seek_seconds: float = 0.0
     keyframe_pts: int = 0  # where decoding starts after the seek
+    in_stored_order: bool = False  # the file's times count its packets, and are not its frames'
+
+    # What must be done to show and play the clip as a viewer does.
+    by_pillow: bool = False  # a still image that FFmpeg would not get right
+    is_hdr: bool = False
+    hdr_peak: float = 0.0  # in units of white; 0 if the file does not say
+    is_transparent: bool = False
+    inverted_channels: int = 0  # a bit for each channel that would cancel the others
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ import torch
 from torchaudio.transforms import Resample
 
 from vg_assets.errors import Reason, Rejection
+from vg_assets.media.channels import mix_channels
+from vg_assets.media.container import decode_packet
 from vg_assets.media.requests import Probe, Sound
 
 _PEAK = 0.95
@@ -27,6 +29,7 @@ class SoundReader:
 
     def __init__(self, probe: Probe, requests: Sequence[Sound], starts: Sequence[int], is_cut: bool) -> None:
         self._rate, self._origin = probe.sample_rate, probe.origin_seconds
+        self._inverted = probe.inverted_channels
         length = max(_source_samples(request, self._rate) for request in requests)
         self._stretches = {start: np.zeros(length, np.float32) for start in starts}
         self._first = 0 if is_cut else -math.inf
@@ -43,14 +46,14 @@ class SoundReader:
         return self._position is not None and self._position >= self._stop
 
     def add(self, packet: av.Packet) -> None:
+        assert packet.stream
         try:
-            frames = packet.decode()
+            frames = decode_packet(packet.stream.codec_context, packet)
         except av.FFmpegError:
             self._damaged_at.append(self._position or 0)
             del self._damaged_at[_MAX_DAMAGED_PACKETS + 1 :]
             return
         for frame in frames:
-            assert packet.stream and isinstance(frame, av.AudioFrame)
             position = self._locate(frame, packet.stream.container.format.name)
             samples = self._to_mono(frame)
             self._place(samples, position)
@@ -83,12 +86,12 @@ class SoundReader:
 
     def _to_mono(self, frame: av.AudioFrame) -> np.ndarray:
         if frame.sample_rate == self._rate:
-            return _average_channels(frame)
+            return mix_channels(frame, self._inverted)
         # The rate changed mid-stream.
         key = frame.sample_rate, frame.format.name, frame.layout.name
         if key not in self._converters:
             self._converters[key] = av.AudioResampler(rate=self._rate)
-        parts = [_average_channels(part) for part in self._converters[key].resample(frame)]
+        parts = [mix_channels(part, self._inverted) for part in self._converters[key].resample(frame)]
         return np.concatenate([np.empty(0, np.float32), *parts])
 
     def _place(self, samples: np.ndarray, position: int) -> None:
@@ -100,16 +103,6 @@ class SoundReader:
             low, high = max(first, start), min(last, start + len(stretch))
             if low < high:
                 stretch[low - start : high - start] = samples[low - position : high - position]
-
-
-def _average_channels(frame: av.AudioFrame) -> np.ndarray:
-    """float32 (samples,) in -1..1."""
-    samples = frame.to_ndarray()
-    channels = samples if frame.format.is_planar else samples.reshape(frame.samples, -1).T
-    mono = np.add.reduce(channels, axis=0, dtype=np.float32) / np.float32(len(channels))
-    if samples.dtype == np.uint8:
-        return (mono - 128) / 128
-    return mono / 2 ** (8 * samples.itemsize - 1) if samples.dtype.kind == "i" else mono
 
 
 def _ratio(source_rate: int, rate: int) -> Fraction:

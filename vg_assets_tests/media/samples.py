@@ -1,5 +1,7 @@
 """Small files whose truth can be read from their content: each frame shows its number, and a beep marks 2 s."""
 
+import shutil
+import subprocess
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,12 +12,19 @@ import pytest
 from vg_assets.errors import Rejection
 from vg_assets.media.decode import decode
 from vg_assets.media.probe import probe
-from vg_assets.media.requests import Clip, Resize
+from vg_assets.media.requests import Clip, FramesByTime, Resize
 from vg_assets.media.write import add_sound_track
 
 SHARED = Path(__file__).parents[3] / "shared"
 WIDTH, HEIGHT, BITS = 96, 32, 12
 AS_IS = Resize(HEIGHT, WIDTH, "squash")
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg command")
+
+
+def ffmpeg(path, *options):
+    """What the ffmpeg command writes to its standard output."""
+    command = ["ffmpeg", "-v", "error", "-threads", "1", "-i", path, *options, "-"]
+    return subprocess.run(command, check=True, capture_output=True, stdin=subprocess.DEVNULL).stdout
 
 
 def shared_file(name):
@@ -107,6 +116,16 @@ def remux(source, target, keep=lambda packet: True, shift=0):
 def read(path, *requests, start=None, end=None):
     clip = Clip(str(path), start, end)
     return decode(clip, probe(clip), requests)
+
+
+def read_whole(path):
+    """The first frame at its own size, as int (H, W, 3)."""
+    found = probe(Clip(str(path)))
+    return read(path, FramesByTime(1, 30, Resize(found.height, found.width, "squash")))[0][0].astype(int)
+
+
+def revision(path, start=None, end=None):
+    return probe(Clip(str(path), start, end)).revision
 
 
 def rejection(path, *requests, **cut):

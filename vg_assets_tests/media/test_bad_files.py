@@ -5,7 +5,6 @@ import socket
 
 import numpy as np
 import pytest
-from av.video.reformatter import ColorTrc
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -108,25 +107,17 @@ def test_a_name_is_only_a_name(tmp_path, monkeypatch, name):
     assert probe(Clip(name)).frames == 7
 
 
-@pytest.mark.parametrize(("transfer", "kind"), [(ColorTrc.SMPTE2084, "PQ"), (ColorTrc.ARIB_STD_B67, "HLG")])
 @pytest.mark.parametrize("cut", [{}, {"start": 0.5, "end": 4}])
-def test_hdr_is_rejected_by_name_and_its_sound_is_still_good(tmp_path, transfer, kind, cut):
-    path = write(
-        tmp_path / "a.mp4",
-        sound=beep(4),
-        prepare=lambda video: setattr(video.codec_context, "color_trc", transfer),
-    )
-    fault = rejection(path, SOUND, FRAME, **cut)
-    assert (fault.reason, fault.request) == ("hdr", FRAME) and kind in fault.detail
-    assert read(path, SOUND, **cut)[0].any()
+def test_dolby_vision_without_a_transfer_tag_is_rejected_and_its_sound_is_still_good(tmp_path, cut):
+    options = {"x265-params": "log-level=none:pools=none"}
+    path = write(tmp_path / "a.mp4", sound=beep(4), codec="libx265", options=options)
     silent = remux(path, tmp_path / "b.mp4", lambda packet: packet.stream.type == "video")
+    for each in (path, silent):
+        each.write_bytes(each.read_bytes().replace(b"hev1", b"dvhe"))
+    fault = rejection(path, SOUND, FRAME, **cut)
+    assert (fault.reason, fault.request) == ("hdr", FRAME) and "Dolby Vision" in fault.detail
+    assert read(path, SOUND, **cut)[0].any()
     assert rejection(silent, **cut).reason == "hdr"
-
-
-def test_dolby_vision_without_a_transfer_tag(tmp_path):
-    path = write(tmp_path / "a.mp4", 3, codec="libx265", options={"x265-params": "log-level=none:pools=none"})
-    path.write_bytes(path.read_bytes().replace(b"hev1", b"dvhe"))
-    assert "Dolby Vision" in rejection(path).detail
 
 
 @pytest.mark.parametrize(("size", "limit"), [((16000, 9000), "134,217,728 pixels"), ((4000, 2), "50 to 1")])

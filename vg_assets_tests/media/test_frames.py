@@ -17,7 +17,7 @@ from vg_assets.media.picture import PictureDecoder
 from vg_assets.media.probe import probe
 from vg_assets.media.requests import Clip, FramesByStride, FramesByTime, Resize
 from vg_assets.media.resize import resize
-from vg_assets_tests.media.samples import AS_IS, numbered, numbers, read, rejection, remux, write
+from vg_assets_tests.media.samples import AS_IS, numbered, numbers, read, read_whole, rejection, remux, write
 
 
 @pytest.fixture(scope="module")
@@ -119,11 +119,6 @@ def test_pixels_are_pyavs(tmp_path, pix_fmt):
     with av.open(path) as container:
         expected = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
     assert np.array_equal(read(path, FramesByStride(5, AS_IS))[0], expected)
-
-
-def read_whole(path):
-    found = probe(Clip(str(path)))
-    return read(path, FramesByTime(1, 30, Resize(found.height, found.width, "squash")))[0][0].astype(int)
 
 
 @pytest.mark.parametrize("mirrored", [False, True])

@@ -2,7 +2,6 @@
 
 import csv
 import hashlib
-import shutil
 import subprocess
 
 import av
@@ -13,10 +12,9 @@ import torch
 from vg_assets.errors import Rejection
 from vg_assets.media.probe import probe
 from vg_assets.media.requests import Clip, FramesByStride, FramesByTime, Resize, Sound
-from vg_assets_tests.media.samples import read, rejection, shared_file
+from vg_assets_tests.media.samples import ffmpeg, needs_ffmpeg, read, shared_file
 
 SOUND = Sound(16000, 128_000, True, 512)
-needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg command")
 
 
 def test_mmaudios_own_frames_and_sound():
@@ -39,11 +37,6 @@ def test_mmaudios_own_frames_and_sound():
         )
         np.testing.assert_allclose(pooled, expected[key], atol=1e-3, rtol=0)
     np.testing.assert_allclose(sound, expected["audio_16k"], atol=1e-4, rtol=0)
-
-
-def ffmpeg(path, *options):
-    command = ["ffmpeg", "-v", "error", "-threads", "1", "-i", path, *options, "-"]
-    return subprocess.run(command, check=True, capture_output=True, stdin=subprocess.DEVNULL).stdout
 
 
 @needs_ffmpeg
@@ -75,10 +68,6 @@ def test_real_sound_is_as_in_ffmpeg():
     path = shared_file("media/real/00008004.flac")
     expected = np.frombuffer(ffmpeg(path, "-f", "f32le"), np.float32)
     assert np.array_equal(read(path, Sound(48000, probe(Clip(str(path))).samples, False, 1))[0], expected)
-
-
-def test_real_hdr():
-    assert rejection(shared_file("media/real/nasa_13013_hdr.mp4")).reason == "hdr"
 
 
 @pytest.fixture

@@ -1,0 +1,61 @@
+"""Mixes channels to mono, and finds those that would cancel the others because they are wired the wrong way."""
+
+import av
+import numpy as np
+
+_MAX_CHANNELS = 63  # the bits of a stored integer
+_CANCELLED = 0.25  # of the power that is left: two equal channels with a correlation below -0.6
+_AGREED = 0.5
+_AUDIBLE_ENERGY = 1.0  # the sum of squares of 20 ms at -30 dB, or of 2 s at -50 dB
+
+
+class Cancellation:
+    """Sums the products of each pair of channels, from which the power of any mix follows."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros((0, 0))
+        self._frames = 0
+        self.is_ruled_out = False
+        """Whether enough audible sound was heard, and its channels clearly agree."""
+
+    def add(self, frame: av.AudioFrame) -> None:
+        channels = _channels(frame).astype(np.float64) / _full_scale(frame)
+        channels -= channels.mean(axis=1, keepdims=True)  # a constant offset is no sound
+        if not self._sums.any():
+            self._sums = np.zeros((len(channels), len(channels)))
+        if len(channels) == len(self._sums) and np.isfinite(channels).all():
+            self._sums += channels @ channels.T
+            self._frames += 1
+            is_audible = self._frames >= 4 and self._sums.sum() > _AUDIBLE_ENERGY * len(channels) ** 2
+            self.is_ruled_out = is_audible and not self.inverted(_AGREED)
+
+    def inverted(self, share: float = _CANCELLED) -> int:
+        """A bit for each channel to invert, if the plain mix has less than `share` of the power that gives."""
+        if not 1 < len(self._sums) <= _MAX_CHANNELS:
+            return 0
+        signs = np.where(self._sums[self._sums.diagonal().argmax()] < 0, -1, 1)
+        if self._sums.sum() >= share * (signs @ self._sums @ signs):
+            return 0
+        return sum(1 << channel for channel, sign in enumerate(signs.tolist()) if sign != signs[0])
+
+
+def mix_channels(frame: av.AudioFrame, inverted: int) -> np.ndarray:
+    """Their average, as float32 (samples,) in -1..1. `inverted` has a bit for each channel to invert first."""
+    channels = _channels(frame)
+    if frame.format.bits == 8:
+        channels = channels.astype(np.int16) - 128
+    if inverted:
+        channels = channels * np.array(
+            [[1 - 2 * (inverted >> n & 1)] for n in range(len(channels))], np.float32
+        )
+    return np.add.reduce(channels, axis=0, dtype=np.float32) / np.float32(len(channels)) / _full_scale(frame)
+
+
+def _channels(frame: av.AudioFrame) -> np.ndarray:
+    """(channels, samples)"""
+    samples = frame.to_ndarray()
+    return samples if frame.format.is_planar else samples.reshape(frame.samples, -1).T
+
+
+def _full_scale(frame: av.AudioFrame) -> int:
+    return 1 if frame.format.name.startswith(("flt", "dbl")) else 2 ** (frame.format.bits - 1)
