@@ -13,7 +13,7 @@ LIST_START = r"""\s*[\[(]\s*(?:['"\[({\])]|-?\d|null|None)"""
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
 _DECIMAL_COMMA = re.compile(r"\d+,(?!\d{3}$)\d+")  # 1,500 could be either
 _RANGE = re.compile(r"\s*(\d[\d:.,]*)s?\s*(?:-+>?|\u2013|~|to)\s*(\d[\d:.,]*)s?\s*")
-_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,'"\[\]()]+|[\])]""", re.DOTALL)
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?|[^\s,'"\[\]()]+|[\])]""", re.DOTALL)
 
 
 def parse_list(text: str) -> list[Any] | None:
@@ -27,7 +27,7 @@ def parse_list(text: str) -> list[Any] | None:
         pass
     if "{" not in _ITEM.sub(lambda item: "" if item[0][0] in "'\"" else item[0], text):
         # NumPy prints no commas, and Python would join 'a' 'b' into one string.
-        text = re.sub(rf"({_ITEM.pattern})(\s*,)?", r"\1,", text, flags=re.DOTALL).removesuffix(",")
+        text = re.sub(rf"({_ITEM.pattern})\s*,?\s*", r"\1,", text, flags=re.DOTALL).removesuffix(",")
     try:
         with warnings.catch_warnings(action="ignore"):  # of unknown escapes
             found = ast.literal_eval(text)

@@ -126,8 +126,12 @@ def _find_shape(head: list[tuple[int, str]], options: CaptionOptions) -> _Shape:
     comments = [reading for reading in reversed(readings) if reading[0] <= top]
     for number, dialect, cells in rows + comments:
         if is_header(names := _column_names(cells), options):
+            if number <= top:  # a comment is typed by hand, and need not be spaced or split as the rows are
+                dialect = next((found for _, found, row in rows[:3] if len(row) == len(names)), dialect)
             return _Shape(dialect, names, max(number, top))
     for _, dialect, cells in rows:
+        if has_known_name(cells[:2]):  # a header, over rows that only look like VGGSound's
+            break
         if _VGGSOUND_ROW.fullmatch("\n".join(cells).strip()):
             return _Shape(dialect, _VGGSOUND_FIELDS, top)
     _, dialect, cells = rows[0]

@@ -12,7 +12,6 @@ from vg_assets.captions.table import Table
 
 COLUMNS = ["caption", "start", "end", "item"]
 NO_ITEM = -1
-_NOT_TEXT = re.compile(r"""\s*\[\s*(['"].*['"]\s*\]|['"][^\]]*['"]\s*,[^\]]*)\s*""", re.DOTALL)
 
 
 def is_blank(texts: pd.Series) -> pd.Series:
@@ -97,7 +96,7 @@ def _cuts(start: str, end: str, is_span: bool) -> tuple[str, str] | list[tuple[s
 
 def _spread_row(cell: str, cuts: tuple[str, str] | list[tuple[str, str]]) -> list[tuple[str, str, str, int]]:
     listed = parse_list(cell)
-    if listed is None and _NOT_TEXT.fullmatch(cell):
+    if listed is None and _is_broken_list(cell.strip()):
         raise ValueError("its list of captions has a wrong quote mark, or is cut off")
     captions = [cell] if listed is None else list(map(_text, listed)) or [""]
     if isinstance(cuts, tuple):
@@ -111,6 +110,10 @@ def _spread_row(cell: str, cuts: tuple[str, str] | list[tuple[str, str]]) -> lis
     if len(captions) != len(cuts):
         raise ValueError(f"it lists {len(captions)} captions for {len(cuts)} cuts")
     return [(caption, *cut, item) for item, (caption, cut) in enumerate(zip(captions, cuts, strict=True))]
+
+
+def _is_broken_list(text: str) -> bool:
+    return bool(re.match(r"""\[\s*['"]""", text)) and (text.endswith(("']", '"]')) or "]" not in text)
 
 
 def _text(item: Any) -> str:

@@ -8,7 +8,7 @@ from vg_assets.captions.delimited import VGGSOUND
 from vg_assets.captions.lists import NO_ITEM, is_blank, items_of, spread
 from vg_assets.captions.names import SOUGHT, name_by_file, name_by_start, with_cuts
 from vg_assets.captions.options import MAX_CAPTION_CHARACTERS, CaptionOptions
-from vg_assets.captions.table import Table
+from vg_assets.captions.table import BATCH_ROWS, Table
 from vg_assets.captions.times import unit_seconds
 from vg_assets.errors import Reason
 from vg_assets.sources.credentials import ADDRESS_HINT, redact, redact_text
@@ -132,8 +132,12 @@ def reject_repeats(rows: pd.DataFrame, apart_from: tuple[str, ...] = ()) -> None
     """Reject rows equal to an earlier good one in every column. Most columns need a look at few rows."""
     suspects = np.flatnonzero(rows["reason"] == "")
     group = np.zeros(len(suspects), dtype=np.int64)
-    for name in rows.columns.drop(["caption_file", "line", *apart_from]):
-        values = rows[name] if len(suspects) == len(rows) else rows[name].iloc[suspects]
+    # Hashes go first, since factorizing a million captions would copy them twice.
+    parts = (rows["caption"].iloc[first : first + BATCH_ROWS] for first in range(0, len(rows), BATCH_ROWS))
+    hashes = np.fromiter((hash(text) for part in parts for text in part.tolist()), np.int64, len(rows))
+    names = rows.columns.drop(["caption_file", "line", *apart_from])
+    for column in (pd.Series(hashes), *(rows[name] for name in names)):
+        values = column if len(suspects) == len(rows) else column.iloc[suspects]
         codes, distinct = pd.factorize(values, use_na_sentinel=False)
         group = pd.factorize(group * len(distinct) + codes)[0]
         in_company = np.bincount(group)[group] > 1

@@ -23,6 +23,7 @@ _DATES = {"date", "day", "month", "year"}
 _SPANS = {"time", "times", "timestamp", "timestamps", "ts", "segment", "segments", "span", "spans"}
 _SPANS |= {"interval", "intervals", "window", "windows", "moment", "moments", "timerange", "timespan"}
 _DOUBTFUL_SPANS = {"cut", "cuts", "clip", "clips", "range", "scene", "scenes", "shots"}
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d+/\d+/\d+")
 _SAMPLED_CELLS = 200
 
 
@@ -94,19 +95,23 @@ def _sample(column: pd.Series) -> list[str]:
 
 def _is_time(text: str) -> bool:
     """Also forms that cannot be read, such as `1m30s`: their rows are rejected, which says so."""
-    return bool(re.fullmatch(r"""[\s\['"]*(PT)?\d[\d\s:;.,hms'"\]]*""", text, re.IGNORECASE))
+    return bool(re.match(r"""[\s\[('"+.-]*(PT)?\d""", text)) and not _DATE.search(text)
 
 
 def _find_span(cells: pd.DataFrame, free: list[str]) -> str | None:
     clear, doubtful = [], []
     for name in free:
-        spans = [parse_spans(text) for text in _sample(cells[name])]
-        pairs = [found[0] if isinstance(found, list) else found for found in spans if found]
+        texts, words = _sample(cells[name]), _words(name)
+        pairs = [found[0] if isinstance(found, list) else found for found in map(parse_spans, texts) if found]
         pairs = [(start, end) for start, end in pairs if parse_seconds(start) < parse_seconds(end)]
-        words = _words(name)
-        if 2 * len(pairs) < len(spans) or not pairs or words & _DATES:
+        if not pairs or words & _DATES:
+            if words & _SPANS and any(re.match(r"\s*\[\s*\[", text) for text in texts):
+                doubtful.append(name)
             continue
-        if ":" in pairs[0][1] or ((words & _SPANS or {"start", "end"} <= words) and not words & _COUNTS):
+        is_named = bool(words & _SPANS or {"start", "end"} <= words) and not words & _COUNTS
+        is_clock = ":" in pairs[0][1] and 2 * len(pairs) >= len(texts)
+        # Records with times of their own, such as a transcript's, need not be this caption's.
+        if (is_named or is_clock) and "{" not in texts[0]:
             clear.append(name)
         elif words & (_SPANS | _DOUBTFUL_SPANS | {"frames"}):
             doubtful.append(name)

@@ -15,6 +15,7 @@ _ADDRESS = re.compile(
 )
 _HOST_AFTER_USER = re.compile(r"@([\w.-]+|\[[\w:]+\])(?::\d+)?(?=[/?#]|$)")
 _NUMERIC_HOST = re.compile(r"localhost|\d+(\.\d+){3}|.*:.*")
+_MAX_USER_CHARACTERS = 8192
 _CAPTION_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".tar")
 # A list of what may stay, because a secret can have any name.
 _PUBLIC = re.compile(r"v|t|p|q|(video_?|clip_?|v|bv|cur)?id|list|index|start|end|page|title|name|file|clip")
@@ -41,7 +42,7 @@ def user_of(url: str) -> str:
     People type passwords with a bare `/`, `?` or `#`, where a parser ends the host: `me:123/SECRET@host`
     parses as the host `me`. So after a colon, a later `@host` counts too, unless it is clearly a path's.
     """
-    rest = url.partition("://")[2]
+    rest = url.partition("://")[2][:_MAX_USER_CHARACTERS]
     if "@" not in rest:
         return ""
     authority = re.split(r"[/?#]", rest, maxsplit=1)[0]

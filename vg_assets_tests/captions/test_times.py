@@ -31,6 +31,7 @@ def cuts(rows):
                 "tstart\ttend",
             )
         ],
+        ("time_start\ttime_end", "6e0\t1.2E+01"),
         ("start_ms\tend_ms", "6000\t12000"),
         ("start\tduration", "6\t6"),
         ("offset\tduration", "6\t6"),
@@ -53,6 +54,8 @@ def test_times_are_used(read, names, cells):
         ("clip_start\tclip_end\tsegment_start\tsegment_end", "6\t12\t0\t5"),
         ("start\taction_end", "6\t12"),
         ("cut", "[0, 100]"),
+        ("segments", '[{"start": 0, "end": 2, "text": "hello"}]'),
+        ("timestamps", "[[6 s, 12 s]]"),
     ],
 )
 def test_times_in_doubt_are_named(read, names, cells):
