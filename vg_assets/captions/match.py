@@ -68,10 +68,9 @@ def match_media(
     is_found = wanted & (files["reason"] == "").to_numpy()
     if not is_found[good if good.any() else wanted].any():
         raise _nothing_matched(rows[good], files[good], folder) if good.any() else _nothing_usable(rows)
-    takes_reason = good | (wanted & (files["reason"] == Reason.READ_ERROR.value).to_numpy())
     if not good.all():
         files = files.assign(
-            **{name: files[name].where(takes_reason, rows[name]) for name in ("reason", "detail")},
+            **{name: files[name].where(good, rows[name]) for name in ("reason", "detail")},
             **{name: files[name].where(wanted, blank) for name, blank in UNMATCHED.items()},
         )
     rows = rows.assign(**{name: files[name] for name in files.columns})

@@ -161,13 +161,17 @@ def _read_file(path: Path, options: CaptionOptions) -> Table:
         is_delimited = options.delimiter or options.fields or SCEPTER_DELIMITER in start or not start.strip()
         if _JSON_START.match(start) or (suffix in (".json", ".jsonl") and not is_delimited):
             return read_json(file, options)
-        return read_delimited(file, options)
+        try:
+            return read_delimited(file, options)
+        except VgAssetsError as error:
+            hint = " If it is one clip's caption, give its folder instead." if suffix == ".txt" else ""
+            raise VgAssetsError(f"{error}{hint}") from None
 
 
 @contextmanager
 def _opened(location: str, cache: Path) -> Iterator[Path]:
     current = stamp(location)
-    with _naming(location), open_local(location, current, cache) as path:
+    with _naming(location), open_local(location, current, cache, is_text=True) as path:
         yield path
 
 

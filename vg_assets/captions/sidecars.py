@@ -80,7 +80,7 @@ def read_sidecars(
         try:
             if isinstance(found, Rejection):
                 raise found
-            with open_local(location, found[1], cache) as path, open_text(path) as file:
+            with open_local(location, found[1], cache, is_text=True) as path, open_text(path) as file:
                 if name.endswith(".json"):
                     return clip, _from_json(file.read(_MAX_JSON_CHARACTERS), options), "", shown
                 text = file.read(2 * MAX_CAPTION_CHARACTERS + 4)  # enough to see that it is too long

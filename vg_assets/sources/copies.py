@@ -2,15 +2,17 @@
 
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import xxhash
 
 from vg_assets.errors import Reason, Rejection, VgAssetsError
 from vg_assets.sources import local, remote
+from vg_assets.sources.credentials import may_have_credentials
 from vg_assets.sources.locations import base_name, is_remote, redact
 
 
@@ -34,6 +36,40 @@ def open_file(location: str, stamp: str, cache: Path) -> Iterator[Path]:
     _check_unchanged(location, stamp)
 
 
+@contextmanager
+def open_screened(location: str, stamp: str, cache: Path) -> Iterator[Path]:
+    """As `open_file`, but a download that may contain a credential is not kept."""
+    if not is_remote(location):
+        with open_file(location, stamp, cache) as path:
+            yield path
+        return
+    copy = _copy_path(location, stamp, cache)
+    if copy.exists() and not may_have_credentials(copy):
+        yield copy
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        path = _cached_copy(location, stamp, Path(scratch))
+        with suppress(OSError):  # the output may be read-only
+            copy.unlink(missing_ok=True)
+            if not may_have_credentials(path):
+                keep(copy, path.read_bytes())
+        yield path
+
+
+def keep(path: Path, content: bytes) -> None:
+    """Write a file of the cache, whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def cache_path(location: str, stamp: str, cache: Path) -> Path:
     """Where to keep something about this content of a file. The caller adds a suffix."""
     key = xxhash.xxh3_128_hexdigest(os.fsencode(f"{redact(location)}\n{stamp}"))
@@ -49,9 +85,13 @@ def _check_unchanged(path: str, stamp: str) -> None:
         raise Rejection(Reason.READ_ERROR, "changed while being read") from None
 
 
-def _cached_copy(url: str, stamp: str, cache: Path) -> Path:
+def _copy_path(url: str, stamp: str, cache: Path) -> Path:
     suffix = re.search(r"\.[a-z0-9]{1,8}\Z", base_name(url).lower())
-    copy = cache_path(url, stamp, cache).with_suffix(suffix[0] if suffix else "")
+    return cache_path(url, stamp, cache).with_suffix(suffix[0] if suffix else "")
+
+
+def _cached_copy(url: str, stamp: str, cache: Path) -> Path:
+    copy = _copy_path(url, stamp, cache)
     if copy.exists():
         return copy
     partial = copy.with_suffix(f".{uuid.uuid4().hex}.partial")

@@ -1,6 +1,7 @@
 """The one place that takes passwords, tokens and signatures out of addresses."""
 
 import re
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from vg_assets.sources.suffixes import split_media_suffix
@@ -90,6 +91,15 @@ def redact_text(text: str, *, only_signed: bool = False) -> str:
         return path + (kept and f"?{kept}") + (fragment and f"#{fragment}")
 
     return _ADDRESS.sub(replace, text)
+
+
+def may_have_credentials(path: Path) -> bool:
+    """Whether a file has an address with a user or a query. Parquet is compressed, so it always may."""
+    with path.open("rb") as file:
+        if file.read(4) == b"PAR1":
+            return True
+        file.seek(0)
+        return any(re.search(rb"\?[\w%.-]+=|#\w+=|:\\?/\\?/\S{0,2048}@", line) for line in file)
 
 
 def quoted(text: str, length: int = 200) -> str:

@@ -174,12 +174,14 @@ def listing_stamp(media: str) -> str:
 
 
 @contextmanager
-def open_local(location: str, stamp: str, cache: Path) -> Iterator[Path]:
+def open_local(location: str, stamp: str, cache: Path, *, is_text: bool = False) -> Iterator[Path]:
     """A local path with the content that `stamp` stands for, or a Rejection.
 
-    A remote file is downloaded into `cache`, unless it is there already.
+    A remote file is downloaded into `cache`, unless it is there already. Text with a credential is not kept.
     """
-    opener = shards.open_member if stamp.startswith(local.MEMBER_PREFIX) else copies.open_file
+    opener = copies.open_screened if is_text else copies.open_file
+    if stamp.startswith(local.MEMBER_PREFIX):
+        opener = shards.open_member
     try:
         with opener(location, stamp, cache) as path:
             yield path

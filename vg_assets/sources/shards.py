@@ -11,7 +11,6 @@ import posixpath
 import re
 import tarfile
 import tempfile
-import uuid
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -54,10 +53,7 @@ def members(location: str, stamp: str, cache: Path | None) -> Members:
             places = _read_headers(path)
         if note and is_final:
             with suppress(OSError):  # the output may be read-only
-                note.parent.mkdir(parents=True, exist_ok=True)
-                partial = note.with_suffix(f".{uuid.uuid4().hex}.partial")
-                partial.write_text(json.dumps(places))
-                partial.replace(note)
+                copies.keep(note, json.dumps(places).encode())
     return {name: (size, f"{MEMBER_PREFIX}{at}:{size}:{stamp}") for name, (at, size) in places.items()}
 
 

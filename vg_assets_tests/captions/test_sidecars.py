@@ -102,6 +102,11 @@ def test_a_backup_beside_its_clips_adds_no_row(rows_of):
     ]
 
 
+def test_a_glob_of_sidecars_is_told_to_name_their_folder(rows_of):
+    with pytest.raises(VgAssetsError, match="give its folder"):
+        rows_of({"media/a.mp4": "", "media/a.txt": "a dog, barking"}, "media/*.txt")
+
+
 def test_a_compressed_shard_is_named(rows_of):
     with pytest.raises(VgAssetsError, match=r"0\.tar\.gz is compressed"):
         rows_of({"media/0.tar.gz": ""})
