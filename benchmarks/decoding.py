@@ -132,5 +132,5 @@ def run(cases: Sequence[str] = tuple(CASES), clips: int = 3) -> dict[str, dict[s
 if __name__ == "__main__":
     torch.set_num_threads(1)
     print(
-        json.dumps({name: compare([Path(name).absolute()] * 3) for name in sys.argv[1:]} or run(), indent=2)
+        json.dumps({name: compare([Path(name).absolute()] * 5) for name in sys.argv[1:]} or run(), indent=2)
     )

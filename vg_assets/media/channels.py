@@ -19,7 +19,7 @@ class Cancellation:
         """Whether enough audible sound was heard, and its channels clearly agree."""
 
     def add(self, frame: av.AudioFrame) -> None:
-        channels = _channels(frame).astype(np.float64) / _full_scale(frame)
+        channels = _channels(frame).astype(np.float64)
         channels -= channels.mean(axis=1, keepdims=True)  # a constant offset is no sound
         if not self._sums.any():
             self._sums = np.zeros((len(channels), len(channels)))
@@ -42,20 +42,21 @@ class Cancellation:
 def mix_channels(frame: av.AudioFrame, inverted: int) -> np.ndarray:
     """Their average, as float32 (samples,) in -1..1. `inverted` has a bit for each channel to invert first."""
     channels = _channels(frame)
-    if frame.format.bits == 8:
-        channels = channels.astype(np.int16) - 128
     if inverted:
         channels = channels * np.array(
             [[1 - 2 * (inverted >> n & 1)] for n in range(len(channels))], np.float32
         )
-    return np.add.reduce(channels, axis=0, dtype=np.float32) / np.float32(len(channels)) / _full_scale(frame)
+    if len(channels) == 1:
+        return channels[0]
+    return np.add.reduce(channels, axis=0) / np.float32(len(channels))
 
 
 def _channels(frame: av.AudioFrame) -> np.ndarray:
-    """(channels, samples)"""
+    """float32 (channels, samples) in -1..1."""
     samples = frame.to_ndarray()
-    return samples if frame.format.is_planar else samples.reshape(frame.samples, -1).T
-
-
-def _full_scale(frame: av.AudioFrame) -> int:
-    return 1 if frame.format.name.startswith(("flt", "dbl")) else 2 ** (frame.format.bits - 1)
+    if len(samples) == 1:  # packed, or mono
+        samples = samples.reshape(frame.samples, -1).T
+    if samples.dtype.kind == "f":
+        return samples.astype(np.float32, copy=False)
+    scaled = samples.astype(np.float32) / 2 ** (8 * samples.itemsize - 1)
+    return scaled - 1 if samples.dtype.kind == "u" else scaled

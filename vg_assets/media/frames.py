@@ -60,7 +60,7 @@ class _ByTime(_Choice):
 
     def __init__(self, request: FramesByTime, probe: Probe, tick: Fraction) -> None:
         super().__init__(request, request.count)
-        self._slots_a_tick = tick * Fraction(request.fps).limit_denominator(100_000)
+        self._slots_a_tick = (tick * Fraction(request.fps).limit_denominator(100_000)).as_integer_ratio()
         self._origin = probe.origin_pts
         self._held: _Picture | None = None
 
@@ -78,7 +78,7 @@ class _ByTime(_Choice):
 
     def _slot(self, pts: int) -> int:
         """The time since the origin, in output frames, rounded half up in exact fractions."""
-        numerator, denominator = self._slots_a_tick.as_integer_ratio()
+        numerator, denominator = self._slots_a_tick
         return (2 * (pts - self._origin) * numerator + denominator) // (2 * denominator)
 
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 import av
 import numpy as np
 import torch
+from av.stream import Stream
 from torchaudio.transforms import Resample
 
 from vg_assets.errors import Reason, Rejection
@@ -54,7 +55,7 @@ class SoundReader:
             del self._damaged_at[_MAX_DAMAGED_PACKETS + 1 :]
             return
         for frame in frames:
-            position = self._locate(frame, packet.stream.container.format.name)
+            position = self._locate(frame, packet.stream)
             samples = self._to_mono(frame)
             self._place(samples, position)
             self._position = position + len(samples)
@@ -74,15 +75,15 @@ class SoundReader:
         resampled = _resampler(self._rate, request.sample_rate)(torch.from_numpy(source))
         return resampled[: request.samples].numpy().copy()
 
-    def _locate(self, frame: av.AudioFrame, format_name: str) -> int:
+    def _locate(self, frame: av.AudioFrame, stream: Stream) -> int:
         """Straight after the last frame, unless the timestamp shows a gap or an overlap."""
-        if frame.time is None:
+        if (time := frame.time) is None:
             return self._position or 0
-        stamped = round((frame.time - self._origin) * self._rate)
+        stamped = round((time - self._origin) * self._rate)
         if self._position is None:
             return stamped
         is_near = abs(stamped - self._position) <= _JITTER_SECONDS * self._rate
-        return self._position if is_near or format_name in _UNTIMED_FORMATS else stamped
+        return self._position if is_near or stream.container.format.name in _UNTIMED_FORMATS else stamped
 
     def _to_mono(self, frame: av.AudioFrame) -> np.ndarray:
         if frame.sample_rate == self._rate:
@@ -98,7 +99,8 @@ class SoundReader:
         first, last = int(max(position, self._first)), int(min(position + len(samples), self._last))
         if first >= last:
             return
-        self._peak = np.maximum(self._peak, np.abs(samples[first - position : last - position]).max())
+        peak = float(np.abs(samples[first - position : last - position]).max())
+        self._peak = math.inf if math.isnan(peak) else max(self._peak, peak)
         for start, stretch in self._stretches.items():
             low, high = max(first, start), min(last, start + len(stretch))
             if low < high:

@@ -16,7 +16,7 @@ from vg_assets.errors import VgAssetsError
 from vg_assets.media.picture import PictureDecoder
 from vg_assets.media.probe import probe
 from vg_assets.media.requests import Clip, FramesByStride, FramesByTime, Resize
-from vg_assets.media.resize import resize
+from vg_assets.media.resize import crop_centre, resize, scaled_size
 from vg_assets_tests.media.samples import AS_IS, numbered, numbers, read, read_whole, rejection, remux, write
 
 
@@ -109,6 +109,17 @@ def test_resize_gives_torchvisions_pixels(height, width, target, size):
     scaled = v2.Resize(size, v2.InterpolationMode(target.interpolation))(torch.tensor(rgb).permute(2, 0, 1))
     expected = v2.CenterCrop((target.height, target.width))(scaled).permute(1, 2, 0)
     assert np.array_equal(resize(rgb, (width, height), target), expected)
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.tuples(*[st.integers(4, 300)] * 4), st.sampled_from(["bicubic", "bilinear"]), st.booleans())
+def test_leaving_out_what_the_crop_drops_changes_no_pixel(sides, interpolation, floor_crop):
+    height, width = sides[:2]
+    target = Resize(sides[2] // 3, sides[3] // 3, "cover", interpolation, floor_crop=floor_crop)
+    rgb = np.random.default_rng(0).integers(0, 256, (height, width, 3), dtype=np.uint8)
+    scale = v2.Resize(scaled_size((width, height), target)[::-1], v2.InterpolationMode(interpolation))
+    whole = scale(torch.tensor(rgb).permute(2, 0, 1)).permute(1, 2, 0).numpy()
+    assert np.array_equal(resize(rgb, (width, height), target), crop_centre(whole, target))
 
 
 @pytest.mark.parametrize("pix_fmt", ["yuv420p", "yuv444p", "yuv420p10le"])
