@@ -18,7 +18,10 @@ from vg_assets.media.hdr import HDR_TRANSFERS, to_srgb, tone_map
 from vg_assets.media.picture import MAX_PIXELS, check_shape, check_size, over_white
 
 _PLAIN_FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
-_TILED_FORMATS = ("HEIF", "AVIF")  # FFmpeg would take one tile for the picture
+_FFMPEG_FORMATS = (
+    *_PLAIN_FORMATS,
+    "TIFF",
+)  # FFmpeg reads some that Pillow cannot, and notices damage in them
 _ROUNDING_LEVELS = 2  # the many sRGB profiles differ from each other by this much
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False, decode_threads=0)
@@ -35,7 +38,7 @@ class Still:
 def read_still(path: str) -> Still | None:
     """None for what is left to FFmpeg: video, sound, animations, and images that need nothing of a viewer."""
     with open_file(path) as file, warnings.catch_warnings(action="ignore"):
-        name = still_format(file.read(HEAD_BYTES))
+        name = still_format(head := file.read(HEAD_BYTES))
         if not name:
             return None
         file.seek(0)
@@ -52,7 +55,7 @@ def read_still(path: str) -> Still | None:
             if machine_fault(error):
                 raise
             require_spare_memory()
-            if name in _TILED_FORMATS or name == "JPEG2000":
+            if name not in _FFMPEG_FORMATS or _is_animated_webp(head):
                 detail = f"the {name} image is damaged, cut off, or of a kind that is not read"
                 raise Rejection(Reason.UNREADABLE, detail) from error
             return None
@@ -84,6 +87,11 @@ def _read(image: Image.Image, name: str) -> Still | None:
     if alpha is not None and alpha.min() < 255:
         rgb = over_white(np.dstack([rgb, alpha]))
     return Still(rgb, is_edited=is_turned or transform is not None or rgb is not stored)
+
+
+def _is_animated_webp(head: bytes) -> bool:
+    """FFmpeg would take one that is cut off for a shorter one."""
+    return head[8:16] == b"WEBPVP8X" and len(head) > 20 and bool(head[20] & 0b10)
 
 
 def _is_raw(image: Image.Image) -> bool:

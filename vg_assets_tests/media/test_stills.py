@@ -151,6 +151,9 @@ def test_an_animation_gives_its_frames(tmp_path, suffix, options):
     assert numbers(whole) == list(range(100)) and np.abs(whole[-1] - np.asarray(rest[-1], int)).mean() < 4
     assert np.array_equal(read(path, FramesByTime(25, 25, AS_IS), start=2.4, end=3.4)[0], whole[60:85])
     assert not revision(path)
+    if suffix == "webp":
+        path.write_bytes(path.read_bytes()[:-200])
+        assert rejection(path).reason == "unreadable"
 
 
 @pytest.mark.parametrize(("suffix", "options"), [("webp", {"lossless": True}), ("png", {})])
