@@ -16,8 +16,6 @@ from typing import Any
 from benchmarks.small_project import command, timed, write_project
 from vg_assets.config import load_config
 from vg_assets.pipeline.build import Build
-from vg_assets.pipeline.encode import encode_features
-from vg_assets.pipeline.publish import publish
 from vg_assets.store.disk import sync
 
 REPEATS = 5
@@ -55,11 +53,11 @@ def _level(source: Path, spare: Path) -> None:
 def publishing(folder: Path, rows: int) -> dict[str, float]:
     """Rows of 1.2 MB, as MMAudio's are. Both sides end with an fsync; ours also checks, audits and deletes shards."""
     build = Build.of(load_config(write_project(folder, rows, text_width=75_000)), "vgg", "train")
-    for assets in (build.dataset.text_assets, build.dataset.media_assets):
-        encode_features(build, assets)
-    _level(build.store.features, folder / "copy")
+    for assets in (build.split.dataset.text_assets, build.split.dataset.media_assets):
+        build.encode(assets)
+    _level(build.split.store.features, folder / "copy")
     started = time.perf_counter()
-    version = publish(build).version
+    version = build.publish().version
     ours = time.perf_counter() - started
     _level(version.path, folder / "copy")
     started = time.perf_counter()

@@ -37,9 +37,6 @@ def ours(started: float, document: dict[str, Any], path: Path) -> dict[str, Any]
     from vg_assets.config import parse_config
     from vg_assets.extract import child, progress
     from vg_assets.pipeline.build import Build
-    from vg_assets.pipeline.encode import encode_features
-    from vg_assets.pipeline.publish import publish
-    from vg_assets.store.features import published_block
 
     child.warm_up()
     import torch
@@ -48,23 +45,29 @@ def ours(started: float, document: dict[str, Any], path: Path) -> dict[str, Any]
         share = GPU_MEMORY_BYTES / torch.cuda.get_device_properties(0).total_memory
         torch.cuda.set_per_process_memory_fraction(min(1.0, share))
     build = Build.of(parse_config(document, path), "bench", "train")
-    clips = build.index.rows["clip_key"].nunique()
-    if build.dataset.text_assets:
-        encode_features(build, build.dataset.text_assets)
+    clips = build.tables.selected.rows["clip_key"].nunique()
+    if build.split.dataset.text_assets:
+        build.encode(build.split.dataset.text_assets)
     marks, advance = [], progress.Progress.advance
 
     def marking(self: progress.Progress, count: int) -> None:
         advance(self, count)
-        busy = sum(build.seconds[asset] for asset in build.dataset.media_assets)
+        busy = sum(build.tally.seconds[asset] for asset in build.split.dataset.media_assets)
         marks.append((time.time(), count + (marks[-1][1] if marks else 0), busy))
 
     progress.Progress.advance = marking
-    if build.dataset.media_assets:
-        encode_features(build, build.dataset.media_assets)
-    version = publish(build).version
-    figures: dict[str, Any] = {"clips": clips, "whole_seconds": time.time() - started, "notes": build.notes}
-    assert version.manifest["rejected"] == 0
-    assert all(build.computed[asset] == clips for asset in build.dataset.media_assets), build.computed
+    if build.split.dataset.media_assets:
+        build.encode(build.split.dataset.media_assets)
+    version = build.publish().version
+    figures: dict[str, Any] = {
+        "clips": clips,
+        "whole_seconds": time.time() - started,
+        "notes": build.tally.notes,
+    }
+    assert version.manifest.rejected == 0
+    assert all(build.tally.computed[asset] == clips for asset in build.split.dataset.media_assets), (
+        build.tally.computed
+    )
     if marks:
         figures["first_row_seconds"] = marks[0][0] - started
     if len(marks) > 1:
@@ -73,9 +76,13 @@ def ours(started: float, document: dict[str, Any], path: Path) -> dict[str, Any]
     if torch.cuda.is_available():
         figures["peak_gpu_gb"] = torch.cuda.max_memory_reserved() / 1e9
     rows = {}
-    for entry in version.manifest["features"]:
-        rows |= published_block(version, entry).read(0, min(2, entry["rows"]))
-    return figures | {"seconds": dict(build.seconds), "audit": version.manifest["audit"], "rows": rows}
+    for entry in version.manifest.features:
+        rows |= version.block(entry).read(0, min(2, entry.rows))
+    return figures | {
+        "seconds": dict(build.tally.seconds),
+        "audit": version.manifest.model_dump()["audit"],
+        "rows": rows,
+    }
 
 
 def _errors(rows: dict[str, np.ndarray], truth: dict[str, np.ndarray]) -> dict[str, float]:

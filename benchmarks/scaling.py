@@ -19,10 +19,10 @@ from typing import Any
 from vg_assets.config import parse_config
 from vg_assets.demo.clips import write_clip
 from vg_assets.encoders.spec import EncoderSpec, Runtime, TensorSpec
+from vg_assets.layouts.layout import TEXT
 from vg_assets.media.requests import FramesByTime, Request, Resize
 from vg_assets.pipeline.build import Build
-from vg_assets.pipeline.encode import TEXTS_A_WORKER, encode_features
-from vg_assets.recipes.dataset import TEXT
+from vg_assets.stages.encode.stage import TEXTS_A_WORKER
 
 CLIP_SECONDS = 0.15
 """About what MMAudio's encoders take for a clip on one GPU."""
@@ -83,14 +83,14 @@ def _measure(workers: int, clips: int, rows: int, assets: tuple[str, ...], secon
         compute = {"devices": ["cpu"], "workers": workers, "decode_workers": 1}
         document = {"compute": compute, "datasets": {"vgg": dataset | {"encoders": encoders}}}
         build = Build.of(parse_config(document, folder / "vg_assets.yaml"), "vgg", "train")
-        build.needs(assets[0])  # reads and indexes the split
+        build.features.required(build.tables.selected, assets[0])  # reads and indexes the split
         started, cpu_started = time.time(), time.process_time()
-        encode_features(build, assets)
+        build.encode(assets)
         ended, cpu_seconds = time.time(), time.process_time() - cpu_started
         all_ready = max(float(file.read_text()) for file in ready.iterdir())
     expected = rows + (assets == (TEXT,))  # the empty prompt
-    if any(build.computed[asset] != expected for asset in assets):
-        raise AssertionError(f"{dict(build.computed)} were encoded, of {expected} rows")
+    if any(build.tally.computed[asset] != expected for asset in assets):
+        raise AssertionError(f"{dict(build.tally.computed)} were encoded, of {expected} rows")
     figures = {
         "rows": rows,
         "start_up_seconds": all_ready - started,

@@ -13,6 +13,8 @@ _PUBLIC = {
     "ExtractedVGG": "vg_assets.training.mmaudio",
     "Integrator": "vg_assets.training.integrator",
     "VideoGenDataset": "vg_assets.training.video",
+    "VgAssetsComponent": "vg_assets.defs.component",
+    "build": "vg_assets.defs.launch",
     "build_definitions": "vg_assets.defs",
     "log_video": "vg_assets.review.log_video",
 }

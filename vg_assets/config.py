@@ -52,18 +52,36 @@ class _Top(BaseModel):
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML keeps the last of two equal keys, which would drop a dataset or a split without a word."""
+    """Keeps what YAML would change without a word: the first of two equal keys, and names such as 007, 1.10 or no."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
-                    )
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+    def construct_document(self, node: yaml.Node) -> Any:
+        self._keep_as_typed(node, (), set())
+        return super().construct_document(node)
+
+    def _keep_as_typed(self, node: yaml.Node, place: tuple[str, ...], seen: set[int]) -> None:
+        """Settings that are numbers or truths read such text by themselves. A user's encoder may not."""
+        if id(node) in seen or (place[2:3] == ("encoders",) and place[4:] not in ((), ("weights",))):
+            return
+        seen.add(id(node))
+        if isinstance(node, yaml.MappingNode):
+            names = set()
+            for key, value in node.value:
+                if isinstance(key, yaml.ScalarNode) and not key.tag.endswith(":merge"):
+                    if key.value in names:
+                        raise yaml.MarkedYAMLError(
+                            problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
+                        )
+                    names.add(key.value)
+                    key.tag = self.DEFAULT_SCALAR_TAG
+                self._keep_as_typed(value, (*place, str(key.value)), seen)
+        elif isinstance(node, yaml.SequenceNode):
+            for value in node.value:
+                self._keep_as_typed(value, place, seen)
+        elif node.tag.endswith(":timestamp") or (
+            node.tag.endswith((":int", ":float", ":bool"))
+            and str(self.yaml_constructors[node.tag](self, node)).lower() != node.value.lower()
+        ):
+            node.tag = self.DEFAULT_SCALAR_TAG
 
 
 def find_config(path: str | Path | None = None) -> Path:

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 
 class VgAssetsError(Exception):
-    """A fault that the user can mend. The message names the cause and is shown without a traceback."""
+    """A fault that the user can fix. The message names the cause and is shown without a traceback."""
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:
@@ -14,6 +14,11 @@ def nearest(name: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = difflib.get_close_matches(name.lower(), choices, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"The choices: {', '.join(choices)}."
+
+
+def listed(ids: Iterable[str], most: int = 10) -> str:
+    ids = list(dict.fromkeys(ids))
+    return ", ".join(ids[:most]) + (f" and {len(ids) - most:,} more" if len(ids) > most else "")
 
 
 class Reason(StrEnum):
@@ -36,10 +41,14 @@ class Reason(StrEnum):
     HDR = "hdr"
     TIMEOUT = "timeout"
     CRASHED = "crashed"
+    EXCLUDED = "excluded"
+    FILTERED = "filtered"
 
 
 TRANSIENT_REASONS = frozenset({Reason.MISSING_FILE, Reason.READ_ERROR, Reason.TIMEOUT, Reason.CRASHED})
 """These may be the machine's fault and not the clip's, so the next build tries again."""
+CHOSEN_REASONS = frozenset({Reason.EXCLUDED, Reason.FILTERED})
+"""The user asked for these, so they count toward no limit."""
 
 
 class Rejection(Exception):

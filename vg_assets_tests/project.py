@@ -16,9 +16,7 @@ import yaml
 from vg_assets.config import load_config
 from vg_assets.demo.clips import write_clip
 from vg_assets.pipeline.build import Build
-from vg_assets.pipeline.encode import encode_features
-from vg_assets.pipeline.publish import publish
-from vg_assets.store.features import published_block
+from vg_assets.store.published import PublishedRows
 from vg_assets.store.version import Version
 
 ROOT = Path(__file__).parent.parent
@@ -86,13 +84,13 @@ class Project:
     def encode(self, split="train", dataset="vgg"):
         build = self.plan(split, dataset)
         for assets in build.asset_groups:
-            encode_features(build, assets)
+            build.encode(assets)
         return build
 
     def build(self, split="train", dataset="vgg"):
         """The stages without Dagster. Returns what each encoder computed."""
-        publish(build := self.encode(split, dataset))
-        return {asset: count for asset, count in build.computed.items() if count}
+        (build := self.plan(split, dataset)).run()
+        return {asset: count for asset, count in build.tally.computed.items() if count}
 
     def current(self, split="train", dataset="vgg"):
         return self.output / dataset / split / "current"
@@ -121,25 +119,35 @@ class Project:
 
 def read_tensors(version):
     found = {}
-    for entry in version.manifest["features"]:
-        rows = published_block(version, entry).read(0, entry["rows"])
-        found |= {f"{entry['bucket']}/{name}".lstrip("/"): value for name, value in rows.items()}
+    for entry in version.manifest.features:
+        rows = version.block(entry).read(0, entry.rows)
+        found |= {f"{entry.bucket}/{name}".lstrip("/"): value for name, value in rows.items()}
     return found
 
 
+def by_line(version):
+    """Each line's id, caption and tensors, in an order that does not depend on the set's history."""
+    published = PublishedRows(version)
+    index = published.index.drop(columns=[name for name in published.index if name.endswith("_row")])
+    order, found = published.lines.sort_values(["id", "caption", "clip_key"]).index, {}
+    for entry in version.manifest.features:
+        rows = published.block_rows(entry)[order]
+        tensors = version.block(entry).read(0, entry.rows)
+        found |= {f"{entry.bucket}/{name}": value[rows[rows >= 0]] for name, value in tensors.items()}
+    return index.loc[order].reset_index(drop=True), found
+
+
 def assert_same_set(one, other, atol=0.0):
-    """Two projects' `train` splits have the same index, rejections and tensors."""
-    assert one.table().equals(other.table())
+    """Two projects' `train` splits have the same lines, rejections and tensors."""
+    (index, ours), (other_index, theirs) = by_line(one.version()), by_line(other.version())
+    assert index.equals(other_index)
     assert one.rejected() == other.rejected()
-    theirs = other.tensors()
-    assert one.tensors().keys() == theirs.keys()
-    for name, value in one.tensors().items():
+    assert ours.keys() == theirs.keys()
+    for name, value in ours.items():
         np.testing.assert_allclose(value, theirs[name], rtol=0, atol=atol, err_msg=name)
 
 
 def overwrite(file, offset, data):
-    """Damage a published file, which is read-only."""
-    file.chmod(0o644)
     with file.open("r+b") as opened:
         opened.seek(offset)
         opened.write(data)

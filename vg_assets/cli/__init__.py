@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from vg_assets.cli import building, inspecting, starting
+from vg_assets.cli import building, inspecting, starting, upkeep
 from vg_assets.errors import VgAssetsError
 
 app = typer.Typer(
@@ -23,10 +23,10 @@ for command in (
     inspecting.verify,
     inspecting.versions,
     inspecting.diff,
-    inspecting.pin,
-    inspecting.unpin,
-    inspecting.restore,
-    inspecting.gc,
+    upkeep.pin,
+    upkeep.unpin,
+    upkeep.restore,
+    upkeep.gc,
 ):
     app.command()(command)
 

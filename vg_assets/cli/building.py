@@ -5,57 +5,50 @@ import os
 import signal
 import sys
 from contextlib import redirect_stdout
-from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
-from vg_assets.cli.options import AnyDataset, AnySplits, AsJson, ConfigFile, select
+from vg_assets.cli.options import AnyDataset, AnySplits, AsJson, ConfigFile, select, show_progress
 from vg_assets.errors import VgAssetsError
 
 
 def build(
-    dataset: AnyDataset = None, split: AnySplits = None, as_json: AsJson = False, config: ConfigFile = None
+    dataset: AnyDataset = None,
+    split: AnySplits = None,
+    allow_shrink: Annotated[
+        bool, typer.Option("--allow-shrink", help="Publish a set that lost more than max_shrink of its rows.")
+    ] = False,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
 ) -> None:
     """Compute what is missing and publish each split. The runs show in the UI's history."""
-    import dagster as dg
+    from vg_assets.defs import launch
 
-    from vg_assets.defs import build_definitions
-    from vg_assets.defs.instance import dagster_home
-    from vg_assets.defs.launch import run_split
+    summaries, output = [], sys.stdout
 
-    loaded, chosen = select(config, dataset, split)
-    definitions = build_definitions(replace(loaded, datasets=loaded.select(dataset)))
-    summaries, faults, stopped = [], [], []
+    def show(summary: dict[str, Any]) -> None:
+        summaries.append(summary)
+        computed = ", ".join(f"{count:,} {asset}" for asset, count in summary["computed"].items() if count)
+        typer.echo(
+            f"{summary['dataset']}/{summary['split']} {summary['version']}: {summary['rows']:,} rows, "
+            f"{summary['rejected']:,} rejected; computed {computed or 'nothing'}. {summary['path']}",
+            file=sys.stderr if as_json else output,
+        )
 
-    def stop(number: int, frame: Any) -> None:
-        stopped.append(number)
-        raise KeyboardInterrupt
-
-    signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGINT, stop)
-    with dg.DagsterInstance.from_config(str(dagster_home(loaded.path))) as instance:
-        for name, each in chosen:
-            try:
-                with redirect_stdout(sys.stderr):
-                    summaries.append(summary := run_split(definitions, instance, name, each))
-            except VgAssetsError as error:
-                faults.append(str(error))
-                if stopped:
-                    break
-                continue
-            computed = ", ".join(
-                f"{count:,} {asset}" for asset, count in summary["computed"].items() if count
-            )
-            typer.echo(
-                f"{name}/{each} {summary['version']}: {summary['rows']:,} rows, {summary['rejected']:,} rejected; "
-                f"computed {computed or 'nothing'}. {loaded.output / name / each / 'current'}",
-                err=as_json,
-            )
-    if as_json:
-        typer.echo(json.dumps(summaries))
-    if faults:
-        raise VgAssetsError("\n".join(faults))
+    show_progress()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        with redirect_stdout(sys.stderr):
+            launch.build(config, dataset, split, allow_shrink=allow_shrink, on_built=show)
+    except KeyboardInterrupt:
+        raise VgAssetsError(
+            "The build was interrupted. The rows that it finished are kept for the next."
+        ) from None
+    finally:
+        if as_json:
+            typer.echo(json.dumps(summaries))
 
 
 def ui(

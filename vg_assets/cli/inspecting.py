@@ -1,27 +1,14 @@
-"""The commands that look at the store and look after it. None of them imports Dagster."""
+"""The commands that look at the store. None of them imports Dagster."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from vg_assets.cli.options import AnyDataset, AnySplits, AsJson, ConfigFile, select
-from vg_assets.errors import VgAssetsError
-
-if TYPE_CHECKING:
-    from vg_assets.store.splits import SplitFolder
-    from vg_assets.store.store import Store
-
-VersionName = Annotated[str, typer.Argument(help="Such as v0003-ab12cd34, v3 or current.")]
-
-
-def _one_split(config: Path | None, dataset: str, split: str) -> tuple["Store", "SplitFolder"]:
-    from vg_assets.store.store import Store
-
-    store = Store(select(config, dataset, [split])[0].output)
-    return store, store.split(dataset, split)
+from vg_assets.cli.options import AnyDataset, AnySplits, AsJson, ConfigFile, VersionName, one_split, select
+from vg_assets.errors import VgAssetsError, listed
 
 
 def status(
@@ -56,30 +43,40 @@ def verify(
     rows: Annotated[int, typer.Option(min=1, help="How many rows of each feature to compute again.")] = 8,
     config: ConfigFile = None,
 ) -> None:
-    """Check every stored byte, and compute a sample of rows again from the sources in float32."""
+    """Check every stored byte, and compute a sample of rows again from the sources in float32.
+
+    Given a version's folder in place of DATASET, check only its bytes, which needs no config.
+    """
     from vg_assets.pipeline import verify as verifying
     from vg_assets.pipeline.build import Build
+    from vg_assets.store.version import MANIFEST, Version
 
+    if dataset and (not dataset.replace("_", "").isalnum() or Path(dataset, MANIFEST).exists()):
+        copy = Version.open(Path(dataset))
+        if faults := verifying.byte_faults(copy):
+            raise VgAssetsError("\n  ".join([f"{copy.path} FAILED. Copy it again.", *faults]))
+        return typer.echo(f"{copy.path}: every byte matches its checksum.")
     loaded, chosen = select(config, dataset, split)
     failed = []
     for name, each in chosen:
         build = Build.of(loaded, name, each)
-        checked = build.folder.find(version)
-        verdict = verifying.verify(build, checked, rows)
+        checked = build.split.folder.find(version)
+        verdict = verifying.verify(checked, build.tables, build.features, rows)
         # An old version is expected to differ from today's sources.
         wrong = verdict.faults or (verdict.outdated and version == "current")
-        typer.echo(f"{build} {checked.name}: {'FAILED' if wrong else 'passed'}")
+        typer.echo(f"{build.split} {checked.name}: {'FAILED' if wrong else 'passed'}")
         for asset, result in verdict.audit.items():
             typer.echo(
-                f"  {asset:<14} error {result['error']:.1e} in {result['rows']} rows, limit {result['limit']:.0e}"
+                f"  {asset:<14} error {result.error:.1e} in {result.rows} rows, limit {result.limit:.0e}"
             )
         for line in verdict.faults + verdict.outdated:
             typer.echo(f"  {line}")
-        failed += [str(build)] if wrong else []
+        failed += [str(build.split)] if wrong else []
     if failed:
         raise VgAssetsError(
             f"{', '.join(failed)} failed. `vg-assets build` publishes a version that is right."
         )
+    return None
 
 
 def versions(
@@ -95,17 +92,19 @@ def versions(
         current = folder.current()
         for version in folder.versions():
             entry = {
-                key: version.manifest[key]
+                key: getattr(version.manifest, key)
                 for key in ("dataset", "split", "version", "created", "rows", "rejected")
             }
             marks = {
                 "current": bool(current and current.name == version.name),
                 "pinned": folder.is_pinned(version),
+                "packed": version.state == "packed",
+                "forgotten": version.state == "forgotten",
                 "damaged": bool(version.damage()),
             }
             entries.append(entry | marks | {"path": str(version.path)})
             if not as_json:
-                shown = " ".join(mark for mark, holds in marks.items() if holds)
+                shown = " ".join(mark for mark, is_set in marks.items() if is_set)
                 typer.echo(
                     f"{folder} {version.name}  {entry['created']}  {entry['rows']:,} rows  {shown}".rstrip()
                 )
@@ -122,10 +121,9 @@ def diff(
     config: ConfigFile = None,
 ) -> None:
     """Tell the rows added, removed and recomputed between two versions, and why."""
-    from vg_assets.pipeline.contract import listed
     from vg_assets.pipeline.diff import compare_versions
 
-    _, folder = _one_split(config, dataset, split)
+    folder = one_split(config, dataset, split).folder
     after = folder.find(new)
     if old is None:
         names = [version.name for version in folder.versions()]
@@ -140,46 +138,3 @@ def diff(
         return typer.echo(json.dumps({"old": before.name, "new": after.name, **asdict(difference)}))
     lines = [f"{what}, {len(ids):,}: {listed(ids)}" if ids else what for what, ids in difference.lines()]
     return typer.echo("\n  ".join([f"{folder} {before.name} -> {after.name}", *(lines or ["no difference"])]))
-
-
-def pin(dataset: str, split: str, version: VersionName = "current", config: ConfigFile = None) -> None:
-    """Keep a version from gc, and print its lasting path for a trainer."""
-    store, folder = _one_split(config, dataset, split)
-    with store.in_use():
-        folder.set_pinned(found := folder.find(version), True)
-    typer.echo(found.path)
-
-
-def unpin(dataset: str, split: str, version: VersionName = "current", config: ConfigFile = None) -> None:
-    """Let gc delete a version again."""
-    _, folder = _one_split(config, dataset, split)
-    folder.set_pinned(found := folder.find(version), False)
-    typer.echo(f"{folder} {found.name} is not pinned.")
-
-
-def restore(dataset: str, split: str, version: VersionName, config: ConfigFile = None) -> None:
-    """Make a version current again, until the next build."""
-    store, folder = _one_split(config, dataset, split)
-    with store.in_use(), folder.changing():
-        folder.make_current(found := folder.find(version))
-    typer.echo(f"{folder} {found.name} is current.")
-
-
-def gc(
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would go, and delete nothing.")
-    ] = False,
-    keep: Annotated[
-        int, typer.Option(min=0, help="Also keep this many of each split's newest other versions.")
-    ] = 0,
-    config: ConfigFile = None,
-) -> None:
-    """Delete old versions and unused rows. Current, pinned and open versions stay."""
-    from vg_assets.config import load_config
-    from vg_assets.store.store import Store, size_text
-    from vg_assets.store.upkeep import collect_garbage
-
-    gone, freed = collect_garbage(Store(load_config(config).output), keep=keep, dry_run=dry_run)
-    for what in gone:
-        typer.echo(f"{'Would delete' if dry_run else 'Deleted'} {what}")
-    typer.echo(f"{size_text(freed)} {'would be ' if dry_run else ''}freed.")

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vg_assets.errors import VgAssetsError, nearest
-
 if TYPE_CHECKING:
     from vg_assets.config import Config
+    from vg_assets.stages.split import Split
 
 ConfigFile = Annotated[
     Path | None,
@@ -20,6 +19,7 @@ AnyDataset = Annotated[str | None, typer.Argument(metavar="[DATASET]", help="By 
 AnySplits = Annotated[
     list[str] | None, typer.Option("--split", help="May be repeated. By default, every split.")
 ]
+VersionName = Annotated[str, typer.Argument(help="Such as v0003-ab12cd34, v3 or current.")]
 AsJson = Annotated[
     bool, typer.Option("--json", help="Print one JSON list, and nothing else, on standard output.")
 ]
@@ -38,17 +38,19 @@ def select(
     config_file: Path | None, dataset: str | None, splits: list[str] | None
 ) -> tuple["Config", list[tuple[str, str]]]:
     from vg_assets.config import load_config
-    from vg_assets.pipeline.rows import split_names
-    from vg_assets.store.store import Store
+    from vg_assets.pipeline.selection import choose_splits
 
     show_progress()
     config = load_config(config_file)
-    store = Store(config.output).open()
-    every = [
-        (name, split) for name, each in config.select(dataset).items() for split in split_names(each, store)
-    ]
-    known = list(dict.fromkeys(split for _, split in every))
-    for split in splits or ():
-        if split not in known:
-            raise VgAssetsError(f"There is no split {split!r}. {nearest(split, known)}")
-    return config, [(name, split) for name, split in every if not splits or split in splits]
+    return config, choose_splits(config, dataset, splits)
+
+
+def one_split(config_file: Path | None, dataset: str, split: str) -> "Split":
+    """A split that has versions needs no caption file for this."""
+    from vg_assets.config import load_config
+    from vg_assets.stages.split import Split
+
+    (config := load_config(config_file)).select(dataset)
+    if not (chosen := Split.of(config, dataset, split)).folder.work.is_dir():
+        select(config_file, dataset, [split])
+    return chosen

@@ -1,10 +1,10 @@
 """One dataset's assets. Each is a thin call into `pipeline`."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import dagster as dg
-import pandas as pd
 
 from vg_assets.captions.options import CaptionOptions
 from vg_assets.defs import metadata
@@ -12,20 +12,19 @@ from vg_assets.defs.automation import backfill_condition
 from vg_assets.defs.resources import Builds
 from vg_assets.defs.scope import GPU_POOL, Scope
 from vg_assets.errors import VgAssetsError
-from vg_assets.media.requests import PROBE_VERSION
-from vg_assets.pipeline.audit import AuditFailed
 from vg_assets.pipeline.build import Build
-from vg_assets.pipeline.encode import encode_features
-from vg_assets.pipeline.layouts import require_extras
-from vg_assets.pipeline.publish import publish
-from vg_assets.pipeline.rows import sources_digest, table_digest
-from vg_assets.pipeline.stats import LATENT_ASSETS, latent_stats
-from vg_assets.store.disk import replacing
+from vg_assets.pipeline.tables import stages_of
+from vg_assets.stages import read
+from vg_assets.stages.audit.stage import AuditFailed
+from vg_assets.stages.stage import table_file
+from vg_assets.stages.stats import LATENT_ASSETS, latent_stats
 from vg_assets.store.keys import digest
+from vg_assets.store.manifest import FORMAT
 from vg_assets.store.splits import LATENT_STATS
-from vg_assets.store.version import FORMAT, Version
+from vg_assets.store.version import Version
 
-CLIP_INDEX_FILE = "clip_index.parquet"
+log = logging.getLogger(__name__)
+
 Body = Callable[[dg.AssetExecutionContext, Build], Iterator[Any]]
 
 
@@ -54,62 +53,48 @@ def define(
 
 
 def current_version(build: Build) -> Version:
-    if (version := build.folder.current()) is None:
-        raise VgAssetsError(f"{build} has no version yet. Materialize training_set first.")
+    if (version := build.split.folder.current()) is None:
+        raise VgAssetsError(f"{build.split} has no version yet. Materialize training_set first.")
     version.require_whole()
     return version
 
 
 def dataset_assets(scope: Scope) -> list[dg.AssetsDefinition]:
     dataset = scope.dataset
-    assets = [_captions(scope), _clip_index(scope), _training_set(scope)]
+    options = dataset.model_dump(include=set(CaptionOptions.model_fields))
+    assets, last = [_table_asset(scope, read.ASSET, read.DESCRIPTION, [], options)], read.ASSET
+    for stage in stages_of(dataset):
+        assets.append(_table_asset(scope, stage.asset, stage.description, [last], stage.settings(dataset)))
+        last = stage.asset
     if dataset.text_assets:
-        assets.append(_features(scope, "text_latents", dataset.text_assets, "captions"))
+        assets.append(_features(scope, "text_latents", dataset.text_assets, last))
     if dataset.media_assets:
-        assets.append(_features(scope, "media_features", dataset.media_assets, "clip_index"))
+        assets.append(_features(scope, "media_features", dataset.media_assets, last))
+    assets.append(_training_set(scope, last))
     if set(LATENT_ASSETS) & set(dataset.media_assets):
         assets.append(_latent_stats(scope))
     return assets
 
 
-def _table_result(build: Build, table: pd.DataFrame, file: str, content: str) -> dg.MaterializeResult:
-    table = table.drop(columns=["location", "stamp", "probe"], errors="ignore")
-    build.folder.create()
-    with replacing(path := build.folder.work / file) as temporary:
-        table.to_parquet(temporary, index=False)
-    shown = metadata.counts(len(table), path) | metadata.table_schema(table) | metadata.rejections(table)
-    return dg.MaterializeResult(metadata=shown, data_version=dg.DataVersion(content))
-
-
-def _captions(scope: Scope) -> dg.AssetsDefinition:
+def _table_asset(
+    scope: Scope, name: str, description: str, deps: list[str], settings: Any
+) -> dg.AssetsDefinition:
     def body(context: dg.AssetExecutionContext, build: Build) -> Iterator[Any]:
-        require_extras(build.dataset)
-        with build.store.in_use():
-            result = _table_result(build, build.rows, "captions.parquet", sources_digest(build.rows))
-        yield result
+        with build.split.store.in_use():
+            if name == read.ASSET:
+                _note_new_splits(scope, build)
+            table = build.tables.of(name)
+        shown = metadata.table_metadata(table, table_file(build.split, name))
+        yield dg.MaterializeResult(metadata=shown, data_version=dg.DataVersion(table.digest))
 
-    description = "One row is a caption with the media file that it names, in the caption file's order."
-    version = digest(scope.dataset.model_dump(include=set(CaptionOptions.model_fields)))
-    return define(scope, "captions", [asset_spec(scope, "captions", description, [], version)], body)
+    return define(scope, name, [asset_spec(scope, name, description, deps, digest(settings))], body)
 
 
-def _clip_index(scope: Scope) -> dg.AssetsDefinition:
-    def body(context: dg.AssetExecutionContext, build: Build) -> Iterator[Any]:
-        with build.store.in_use():
-            rows = build.index.rows
-            content = table_digest(
-                rows.drop(columns=["caption", "location", "path", "stamp", "detail", "probe"])
-            )
-            result = _table_result(build, rows, CLIP_INDEX_FILE, content)
-        yield result
-
-    description = (
-        "One row is a clip: its content hash, its size, length and rates, and whether the recipe can use it."
-    )
-    version = digest(PROBE_VERSION, scope.dataset.recipe_settings())
-    return define(
-        scope, "clip_index", [asset_spec(scope, "clip_index", description, ["captions"], version)], body
-    )
+def _note_new_splits(scope: Scope, build: Build) -> None:
+    if (names := read.split_names(build.split.dataset, build.split.store)) != scope.splits:
+        log.warning(
+            "The splits of %s are now %s. Reload the definitions to see them.", scope.name, ", ".join(names)
+        )
 
 
 def _features(scope: Scope, name: str, assets: tuple[str, ...], source: str) -> dg.AssetsDefinition:
@@ -117,8 +102,8 @@ def _features(scope: Scope, name: str, assets: tuple[str, ...], source: str) -> 
 
     def body(context: dg.AssetExecutionContext, build: Build) -> Iterator[Any]:
         selected = tuple(asset for asset in assets if scope.key(asset) in context.selected_asset_keys)
-        encode_features(build, selected)
-        with build.store.in_use():
+        build.encode(selected)
+        with build.split.store.in_use():
             results = [metadata.feature_result(scope, build, asset) for asset in selected]
         yield from results
 
@@ -130,10 +115,10 @@ def _features(scope: Scope, name: str, assets: tuple[str, ...], source: str) -> 
     return define(scope, name, specs, body, can_subset=True, pool=GPU_POOL)
 
 
-def _training_set(scope: Scope) -> dg.AssetsDefinition:
+def _training_set(scope: Scope, rows: str) -> dg.AssetsDefinition:
     def body(context: dg.AssetExecutionContext, build: Build) -> Iterator[Any]:
         try:
-            outcome = publish(build)
+            outcome = build.publish()
         except AuditFailed as failed:
             yield dg.AssetCheckResult(passed=False, description=str(failed))
             raise
@@ -145,7 +130,7 @@ def _training_set(scope: Scope) -> dg.AssetsDefinition:
 
     dataset = scope.dataset
     description = "One row is a clip with its caption and all its features, as the trainer reads it."
-    deps = ["clip_index", *dataset.assets]
+    deps = [rows, *dataset.assets]
     spec = asset_spec(scope, "training_set", description, deps, digest(FORMAT, dataset.recipe_settings()))
     audit = dg.AssetCheckSpec(
         "audit",
@@ -159,9 +144,9 @@ def _training_set(scope: Scope) -> dg.AssetsDefinition:
 
 def _latent_stats(scope: Scope) -> dg.AssetsDefinition:
     def body(context: dg.AssetExecutionContext, build: Build) -> Iterator[Any]:
-        with build.store.in_use():
+        with build.split.store.in_use():
             version = current_version(build)
-            stats = latent_stats(build.folder, version)
+            stats = latent_stats(build.split.folder, version)
         columns = [
             dg.TableColumn("channel", "int"),
             dg.TableColumn("mean", "float"),
@@ -172,7 +157,7 @@ def _latent_stats(scope: Scope) -> dg.AssetsDefinition:
             for channel, (mean, std) in enumerate(zip(stats["mean"], stats["std"], strict=True))
         ]
         shown: dict[str, Any] = metadata.counts(
-            len(channels), build.folder.reports(version) / LATENT_STATS
+            len(channels), build.split.folder.reports(version) / LATENT_STATS
         ) | {
             "dagster/column_schema": dg.TableSchema(columns),
             "version": version.name,

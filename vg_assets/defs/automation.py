@@ -9,12 +9,13 @@ from vg_assets.captions.read import captions_stamp
 from vg_assets.defs.instance import clear_dead_runs
 from vg_assets.defs.scope import Scope, job_name
 from vg_assets.errors import VgAssetsError
-from vg_assets.pipeline.publish import BUILT
-from vg_assets.pipeline.rows import read_rows, sources_digest
+from vg_assets.pipeline.build import BUILT
+from vg_assets.pipeline.tables import Tables
 from vg_assets.sources.files import listing_stamp
+from vg_assets.stages.select.stage import excluded_ids
+from vg_assets.stages.split import Split
 from vg_assets.store.disk import read_json
 from vg_assets.store.keys import digest
-from vg_assets.store.store import Store
 
 UNFINISHED = [
     dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")
@@ -65,13 +66,16 @@ def _watch(scope: Scope, job: Any) -> dg.SensorDefinition:
     )
     def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """A tick only lists files. Captions are read when a listing is new and has held for one tick."""
-        dataset, store = scope.dataset, Store(scope.config.output)
+        dataset = scope.dataset
         cursor = json.loads(context.cursor or "{}")
         media, requests, notes = listing_stamp(dataset.media), [], []
         for split in scope.splits:
             state = cursor.setdefault(split, {})
+            chosen = Split.of(scope.config, scope.name, split)
             try:
-                stamp = digest(media, captions_stamp(dataset.captions_of(split)))
+                stamp = digest(
+                    media, captions_stamp(dataset.captions_of(split)), sorted(excluded_ids(chosen))
+                )
                 if stamp == state.get("handled"):
                     continue
                 if stamp != state.get("seen"):
@@ -81,11 +85,11 @@ def _watch(scope: Scope, job: Any) -> dg.SensorDefinition:
                     notes.append(f"{split}: waiting for its run to end.")
                 else:
                     state["handled"] = stamp
-                    sources = sources_digest(read_rows(dataset, split, store))
-                    if sources not in (
-                        state.get("asked"),
-                        read_json(store.split(scope.name, split).work / BUILT),
-                    ):
+                    sources, built = (
+                        Tables(chosen).sources_digest,
+                        read_json(chosen.folder.work / BUILT) or {},
+                    )
+                    if sources not in (state.get("asked"), built.get("sources")):
                         requests.append(dg.RunRequest(partition_key=split))
                     state["asked"] = sources
             except VgAssetsError as error:  # one split's fault must not hold up the others

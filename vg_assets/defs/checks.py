@@ -1,19 +1,18 @@
 """One dataset's asset checks. Each stands alone, so that one failing does not stop its healthy siblings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import dagster as dg
 import numpy as np
 import pandas as pd
 
-from vg_assets.defs.assets import CLIP_INDEX_FILE
 from vg_assets.defs.resources import Builds
 from vg_assets.defs.scope import Scope
-from vg_assets.pipeline import contract
+from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline.build import Build
-from vg_assets.pipeline.layouts import name_faults
-from vg_assets.pipeline.stats import LATENT_ASSETS
+from vg_assets.stages import checks as rules
+from vg_assets.stages.stats import LATENT_ASSETS
 
 DATA_DIM = "Every tensor has a name of its own, and the sizes of the recipe and of the config's data_dim."
 REJECTED = "Some rows are left, and no more than max_rejected are rejected."
@@ -23,6 +22,7 @@ def dataset_checks(scope: Scope) -> list[dg.AssetChecksDefinition]:
     check = partial(_check, scope)
     checks = [
         # On the index, so that a wrong setting stops the run before the GPU has worked for hours.
+        # Rows that `select` leaves out do not count.
         check("clip_index", "data_dim", DATA_DIM, _tensors_to_come),
         check("clip_index", "share_rejected", REJECTED, _rejected_in_index),
         check(
@@ -35,21 +35,22 @@ def dataset_checks(scope: Scope) -> list[dg.AssetChecksDefinition]:
             partial(_overlap, scope),
             blocking=False,
         ),
+        check("select", "shrink", "No more than max_shrink of the current rows would be lost.", _shrink),
         check("training_set", "one_length", "The index and the tensors have the same rows.", _lengths),
         check("training_set", "share_rejected", REJECTED, _rejected_in_version),
     ]
     for asset in scope.dataset.assets:
         checks += [
-            check(asset, "data_dim", DATA_DIM, partial(contract.data_dim_faults, assets=[asset])),
+            check(asset, "data_dim", DATA_DIM, partial(_data_dim, [asset])),
             check(
                 asset,
                 "finite",
                 "No value is NaN or infinite.",
-                partial(_values, contract.finite_faults, asset),
+                partial(_values, rules.finite_faults, asset),
             ),
         ]
         if asset in LATENT_ASSETS:
-            positive = partial(_values, contract.positive_faults, asset)
+            positive = partial(_values, rules.positive_faults, asset)
             checks.append(check(asset, "positive_std", "Every std is above zero.", positive))
     return checks
 
@@ -72,7 +73,7 @@ def _check(
     def check(
         context: dg.AssetCheckExecutionContext, vg_builds: dg.ResourceParam[Builds]
     ) -> dg.AssetCheckResult:
-        with scope.step(context, vg_builds) as build, build.store.in_use():
+        with scope.step(context, vg_builds) as build, build.split.store.in_use():
             faults = find(build)
         severity = dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN
         return dg.AssetCheckResult(passed=not faults, severity=severity, description=" ".join(faults) or None)
@@ -80,41 +81,51 @@ def _check(
     return check
 
 
+def _data_dim(assets: Sequence[str], build: Build) -> list[str]:
+    return rules.data_dim_faults(build.tables.selected, build.features, assets)
+
+
 def _tensors_to_come(build: Build) -> list[str]:
-    return name_faults(build) + contract.data_dim_faults(build, build.assets)
+    return rules.name_faults(build.features) + _data_dim(build.split.dataset.assets, build)
 
 
 def _rejected_in_index(build: Build) -> list[str]:
-    return contract.rejected_faults(build.index.rows, build.dataset.max_rejected)
+    return rules.rejected_faults(build.tables.selected, build.split.dataset.max_rejected)
+
+
+def _shrink(build: Build) -> list[str]:
+    return build.shrink_faults(build.tables.selected)
 
 
 def _rejected_in_version(build: Build) -> list[str]:
-    share = build.folder.find("current").manifest["rejected_share"]
-    return contract.share_faults(share, build.dataset.max_rejected)
+    share = build.split.folder.find("current").manifest.rejected_share
+    return rules.share_faults(share, build.split.dataset.max_rejected)
 
 
 def _duplicates(build: Build) -> list[str]:
-    return contract.duplicate_content(build.index.rows)
+    return rules.duplicate_content(build.tables.selected)
 
 
 def _overlap(scope: Scope, build: Build) -> list[str]:
-    """Against the other splits as they were last indexed."""
-    files = {split: build.store.split(build.name, split).work / CLIP_INDEX_FILE for split in scope.splits}
-    others = {
-        split: pd.read_parquet(file, columns=["clip_key", "reason"])
-        for split, file in files.items()
-        if split != build.split and file.exists()
-    }
-    return contract.split_overlap(build.index.rows, others)
+    """Against the other splits as their sources are now."""
+    faults = []
+    for name in (name for name in scope.splits if name != build.split.name):
+        try:
+            faults += rules.split_overlap(build.tables.selected, build.sibling(name).selected, name)
+        except VgAssetsError as error:
+            faults.append(f"{name} could not be compared: {error}")
+    return faults
 
 
 def _lengths(build: Build) -> list[str]:
-    return contract.length_faults(build.folder.find("current"))
+    return rules.length_faults(build.split.folder.find("current"))
 
 
 def _values(find: Callable[[str, np.ndarray, pd.Series], list[str]], asset: str, build: Build) -> list[str]:
-    ids, faults = build.table_of(asset)["id"], []
-    for need in build.needs(asset):
-        places = build.locate(need.feature, need.keys)
-        faults += find(asset, places.records[places.found], ids.iloc[need.rows[places.found]])
+    table, faults = build.tables.selected, []
+    for required in build.features.required(table, asset):
+        stored = build.features.locate(required.feature, required.keys)
+        faults += find(
+            asset, stored.records[stored.found], table.rows["id"].iloc[required.rows[stored.found]]
+        )
     return faults

@@ -26,7 +26,7 @@ COLUMNS = [
 
 def previews_asset(scope: Scope) -> dg.AssetsDefinition:
     def body(context: dg.AssetExecutionContext, build: Build) -> Iterator[Any]:
-        with build.store.in_use():
+        with build.split.store.in_use():
             version = current_version(build)
             review = review_version(build, version)
             thumbnails = _thumbnails(review)

@@ -1,7 +1,7 @@
 """The GPUs, the models and the store. Their defaults come from the config; a run's launchpad can change them."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.extract.compute import Compute
 from vg_assets.pipeline.build import Build
 from vg_assets.recipes.dataset import DatasetConfig
+from vg_assets.stages.split import Split
 from vg_assets.store.store import Store
 
 
@@ -42,24 +43,27 @@ class StoreResource(dg.ConfigurableResource):
     """The folder that holds the shards and the published versions."""
 
     output: str
+    allow_shrink: bool = Field(False, description="Publish a set that lost more than max_shrink of its rows.")
 
 
 @dataclass
 class Builds:
-    """Gives the steps of a run one shared view of their split, so that its sources are read once."""
+    """Gives the steps of a run one build of their split, so that its sources are read once."""
 
     gpu: GpuResource
     models: ModelsResource
     store: StoreResource
+    until_run_ends: ExitStack
     _builds: dict[tuple[str, str], Build] = field(default_factory=dict)
 
     def of(self, config: Config, name: str, split: str, run_id: str) -> Build:
         if (name, split) not in self._builds:
+            compute = validate(Compute, config.compute.model_dump() | self.gpu.model_dump(), "vg_gpu")
             store = Store(config.path.parent / Path(self.store.output).expanduser())
-            compute = validate(Compute, self.gpu.model_dump(), "vg_gpu")
-            self._builds[name, split] = Build(
-                name, self._dataset(config, name), split, store, compute, run_id=run_id
-            )
+            chosen = Split(config.path, name, self._dataset(config, name), split, store, compute)
+            (build := Build(chosen, run_id=run_id, allow_shrink=self.store.allow_shrink)).begin()
+            self.until_run_ends.enter_context(store.in_run())
+            self._builds[name, split] = build
         return self._builds[name, split]
 
     def _dataset(self, config: Config, name: str) -> DatasetConfig:
@@ -70,15 +74,15 @@ class Builds:
             if key.startswith(f"{name}.") and source != configured[key]:
                 changed[key.removeprefix(f"{name}.")] = source
         dataset = config.datasets[name]
-        return dataset.model_copy(update={"models": dataset.models | changed})
+        return dataset.model_copy(update={"models": dataset.models | changed}) if changed else dataset
 
 
 # Not a ConfigurableResource: one nested in another keeps its defaults, whatever the run's config says.
 @dg.resource(required_resource_keys={"vg_gpu", "vg_models", "vg_store"})
 def _builds(context: dg.InitResourceContext) -> Iterator[Builds]:
     instance, run, given = context.instance, context.run, context.resources
-    with claimed_run(instance, run.run_id) if instance and run else nullcontext():
-        yield Builds(given.vg_gpu, given.vg_models, given.vg_store)
+    with claimed_run(instance, run.run_id) if instance and run else nullcontext(), ExitStack() as locks:
+        yield Builds(given.vg_gpu, given.vg_models, given.vg_store, locks)
 
 
 def _sources(config: Config) -> dict[str, str]:
@@ -89,22 +93,24 @@ def _sources(config: Config) -> dict[str, str]:
     }
 
 
-def _gpu(compute: Compute) -> GpuResource:
+def _with_defaults(resource: Any, values: dict[str, Any]) -> Any:
     """A setting that a run leaves out takes its class's default, so the config's values must be those."""
     settings: dict[str, Any] = {
-        name: (setting.annotation, Field(getattr(compute, name), description=setting.description))
-        for name, setting in GpuResource.model_fields.items()
+        name: (
+            resource.model_fields[name].annotation,
+            Field(value, description=resource.model_fields[name].description),
+        )
+        for name, value in values.items()
     }
-    configured: Any = create_model(
-        "GpuResource", __base__=GpuResource, __doc__=GpuResource.__doc__, **settings
-    )
-    return configured()
+    return create_model(resource.__name__, __base__=resource, __doc__=resource.__doc__, **settings)()
 
 
 def resources_of(config: Config) -> dict[str, Any]:
     return {
-        "vg_gpu": _gpu(config.compute),
+        "vg_gpu": _with_defaults(
+            GpuResource, config.compute.model_dump(include=set(GpuResource.model_fields))
+        ),
         "vg_models": ModelsResource(sources=_sources(config)),
-        "vg_store": StoreResource(output=str(config.output)),
+        "vg_store": _with_defaults(StoreResource, {"output": str(config.output)}),
         "vg_builds": _builds,
     }

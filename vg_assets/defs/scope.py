@@ -11,8 +11,8 @@ from vg_assets.config import Config
 from vg_assets.defs.resources import Builds
 from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline.build import Build
-from vg_assets.pipeline.rows import split_names
 from vg_assets.recipes.dataset import DatasetConfig
+from vg_assets.stages.read import known_splits
 from vg_assets.store.store import Store
 
 GPU_POOL = "vg_assets_gpu"
@@ -43,7 +43,7 @@ class Scope:
         return cls(
             config,
             name,
-            dg.StaticPartitionsDefinition(split_names(config.datasets[name], Store(config.output))),
+            dg.StaticPartitionsDefinition(known_splits(config.datasets[name], Store(config.output))),
         )
 
     @property

@@ -1,1 +1,1 @@
-"""The stages of one split's build, as plain functions. Nothing here imports Dagster."""
+"""What drives the stages: a build, and the commands that plan or check one."""

@@ -1,141 +1,170 @@
-"""One split's build: what its stages share. Each part is worked out from the files when first asked for."""
+"""One split's build: the loop above the stages. It alone repeats a stage, when a later one finds a fault."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import logging
+import time
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
-
-import numpy as np
-import pandas as pd
 
 from vg_assets.config import Config
-from vg_assets.encoders.weights import Weights
-from vg_assets.extract.compute import Compute
-from vg_assets.extract.tasks import Feature, Seconds
-from vg_assets.media.requests import Request
-from vg_assets.pipeline.features import make_feature, step_weights
-from vg_assets.pipeline.index import ClipIndex, index_clips
-from vg_assets.pipeline.rows import read_rows
-from vg_assets.recipes.dataset import TEXT, DatasetConfig
-from vg_assets.store.blocks import Block
-from vg_assets.store.keys import KEY, row_keys
-from vg_assets.store.locations import RowLocations
-from vg_assets.store.splits import SplitFolder
-from vg_assets.store.store import Store
+from vg_assets.errors import VgAssetsError
+from vg_assets.pipeline.owner import claim
+from vg_assets.pipeline.tables import Tables
+from vg_assets.stages import checks
+from vg_assets.stages.audit.early import EarlyAudit
+from vg_assets.stages.audit.stage import RoundingFault, audit_lines, fall_back
+from vg_assets.stages.encode.features import Features
+from vg_assets.stages.encode.stage import Tally, encode
+from vg_assets.stages.publish.draft import Draft, draft, kept_version
+from vg_assets.stages.publish.shrink import shrink_faults
+from vg_assets.stages.publish.stage import RevokedRows, check_published_files, stage_version
+from vg_assets.stages.split import Split
+from vg_assets.stages.table import RowTable
+from vg_assets.store.compaction import tidy
+from vg_assets.store.disk import read_json, write_json
+from vg_assets.store.gc import pack_old_versions
+from vg_assets.store.published import PublishedRows
+from vg_assets.store.version import Version
 
-EMPTY_PROMPT = row_keys([""])
+log = logging.getLogger(__name__)
+
+BUILT = "built-from.json"
+"""In a split's `work`: the last build's `sources` and `table`, as digests, and its `version`."""
+MOST_TRIES = 8
 
 
 @dataclass(frozen=True)
-class Need:
-    """The rows of a table that need one feature version, with the key of each."""
+class Outcome:
+    version: Version
+    previous: Version | None
 
-    feature: Feature
-    bucket: str
-    rows: np.ndarray
-    keys: np.ndarray
-
-
-def caption_keys(captions: pd.Series) -> np.ndarray:
-    codes, distinct = pd.factorize(captions)
-    return row_keys(distinct.tolist())[codes]
+    @property
+    def changed(self) -> bool:
+        return self.previous is None or self.previous.name != self.version.name
 
 
-@dataclass
 class Build:
-    name: str
-    dataset: DatasetConfig
-    split: str
-    store: Store
-    compute: Compute
-    download: bool = True
-    run_id: str = ""
-
-    computed: Counter[str] = field(default_factory=Counter)
-    """By asset, the rows that an encoder really encoded."""
-    reused: dict[str, int] = field(default_factory=dict)
-    """By asset, the rows that the store had already."""
-    seconds: Seconds = field(default_factory=Seconds)
-    notes: list[str] = field(default_factory=list)
-    _features: dict[tuple[str, str], Feature] = field(default_factory=dict)
-    _weights: dict[str, Weights] = field(default_factory=dict)
+    def __init__(
+        self, split: Split, *, download: bool = True, run_id: str = "", allow_shrink: bool = False
+    ) -> None:
+        self.split, self._run_id, self._allow_shrink = split, run_id, allow_shrink
+        self.tables, self.features, self.tally = (
+            Tables(split, run_id),
+            Features(split, download=download),
+            Tally(),
+        )
 
     @classmethod
-    def of(cls, config: Config, name: str, split: str, *, download: bool = True) -> "Build":
-        return cls(name, config.datasets[name], split, Store(config.output), config.compute, download)
+    def of(cls, config: Config, dataset: str, split: str, *, download: bool = True) -> "Build":
+        return cls(Split.of(config, dataset, split), download=download)
 
-    def __str__(self) -> str:
-        return f"{self.name}/{self.split}"
-
-    @property
-    def folder(self) -> SplitFolder:
-        return self.store.split(self.name, self.split)
-
-    @property
-    def assets(self) -> tuple[str, ...]:
-        return self.dataset.assets
+    def sibling(self, name: str) -> Tables:
+        """Another split of the dataset, as its sources are now."""
+        return Tables(replace(self.split, name=name), self._run_id)
 
     @property
     def asset_groups(self) -> list[tuple[str, ...]]:
         """The assets that are encoded together: those of text, then those of media."""
-        return [group for group in (self.dataset.text_assets, self.dataset.media_assets) if group]
+        return [group for group in (self.split.dataset.text_assets, self.split.dataset.media_assets) if group]
+
+    def begin(self) -> None:
+        """Before any step that writes."""
+        self.split.dataset.layout.require_packages()
+        self.split.store.open()
+        claim(self.split)
+
+    def run(self) -> Outcome:
+        """Every stage, without Dagster."""
+        with self.split.store.in_run():
+            for assets in self.asset_groups:
+                self.encode(assets)
+            return self.publish()
 
     @cached_property
-    def rows(self) -> pd.DataFrame:
-        return read_rows(self.dataset, self.split, self.store)
-
-    @cached_property
-    def index(self) -> ClipIndex:
-        known: dict[str, list[Request]] = {}
-
-        def requests(bucket: str) -> list[Request]:
-            if bucket not in known:
-                features = [self.feature(asset, bucket) for asset in self.dataset.media_assets]
-                known[bucket] = [request for feature in features if (request := feature.spec.request())]
-            return known[bucket]
-
-        return index_clips(self.rows, self.dataset, requests, self.store, self.compute, str(self))
-
-    def feature(self, asset: str, bucket: str = "") -> Feature:
-        if (asset, bucket) not in self._features:
-            step = self.dataset.steps(self.split, bucket)[asset]
-            if asset not in self._weights:
-                self._weights[asset] = step_weights(
-                    step, self.dataset.model_sources(), download=self.download
-                )
-            feature = make_feature(asset, step, self._weights[asset], self.compute.precision, self.store)
-            self._features[asset, bucket] = feature
-        return self._features[asset, bucket]
-
-    def forget_features(self) -> None:
-        self._features.clear()
-
-    def table_of(self, asset: str) -> pd.DataFrame:
-        """Text follows the captions, and so needs no clip index. Every other feature follows that index."""
-        return self.rows if asset == TEXT else self.index.rows
-
-    def needs(self, asset: str, table: pd.DataFrame | None = None) -> list[Need]:
-        """What the good rows of `table` need; by default, of the asset's own table."""
-        table = self.table_of(asset) if table is None else table
-        good = (table["reason"] == "").to_numpy()
-        if asset == TEXT:
-            return [Need(self.feature(asset), "", np.flatnonzero(good), caption_keys(table["caption"][good]))]
-        needs = []
-        for bucket in table["bucket"][good].unique():
-            rows = np.flatnonzero(good & (table["bucket"] == bucket).to_numpy())
-            keys = np.array(table["clip_key"].iloc[rows].tolist(), KEY)
-            needs.append(Need(self.feature(asset, bucket), bucket, rows, keys))
-        return needs
-
-    def locate(self, feature: Feature, keys: np.ndarray) -> RowLocations:
-        """Published rows come first, this split's current ones before all: those can be hard-linked."""
-
-        def elsewhere() -> Iterator[Block]:
-            yield from feature.stored.published(self.store.versions())
-            yield from feature.stored.shards()
-
-        current = self.folder.current()
-        return feature.stored.locate(
-            keys, chain(feature.stored.published([current] if current else []), elsewhere())
+    def trainer_notes(self) -> list[str]:
+        """Logged before a split's first version is encoded, while there is time to act on them."""
+        table = self.tables.selected
+        notes = (
+            [] if self.split.folder.last() else self.split.dataset.trainer_notes(table.rows["id"][table.good])
         )
+        for note in notes:
+            log.warning("%s: %s", self.split, note)
+        return notes
+
+    def shrink_faults(self, table: RowTable) -> list[str]:
+        built, current = read_json(self.split.folder.work / BUILT) or {}, self.split.folder.current()
+        is_built = current and [built.get("table"), built.get("version")] == [table.digest, current.name]
+        return [] if self._allow_shrink or is_built else shrink_faults(table, self.split)
+
+    def encode(self, assets: tuple[str, ...]) -> None:
+        """`assets` are all of text or all of media."""
+        self.begin()
+        tidy(self.split.store)
+        with self.split.store.in_use():
+            table, _ = self.tables.selected, self.trainer_notes
+            while True:
+                try:
+                    return encode(table, self.features, assets, self.tally, EarlyAudit(table, self.split))
+                except RoundingFault as fault:
+                    self._recover(fault)
+
+    def publish(self) -> Outcome:
+        self.begin()
+        tidy(self.split.store)
+        for _ in range(MOST_TRIES):
+            try:
+                outcome = self._publish_once()
+                break
+            except (RoundingFault, RevokedRows) as fault:
+                self._recover(fault)
+            for assets in self.asset_groups:
+                self.encode(assets)
+        else:
+            raise VgAssetsError(
+                f"Rows of {self.split} are damaged again each time they are written. Check the disk."
+            )
+        tidy(self.split.store)
+        if keep := self.split.dataset.keep_versions:
+            for name in pack_old_versions(self.split.store, self.split.folder, keep - 1).packed:
+                log.info("Packed %s", name)
+        return outcome
+
+    def _recover(self, fault: RoundingFault | RevokedRows) -> None:
+        note = fall_back(self.features, fault) if isinstance(fault, RoundingFault) else str(fault)
+        self.tally.notes.append(note)
+        log.warning("%s: %s", self.split, note)
+
+    def _publish_once(self) -> Outcome:
+        store, folder = self.split.store, self.split.folder
+        with store.in_use():
+            selected = self.tables.selected
+        with store.publishing():
+            folder.copy_manifests()
+            check_published_files(selected, self.features)
+            wanted, previous = draft(selected, self.features), folder.current()
+            checks.require(self.split, self.shrink_faults(wanted.table))
+            version = kept_version(self.split, wanted) or self._new_version(wanted, previous)
+            if previous is None or previous.name != version.name:
+                folder.make_current(version)
+            built = {
+                "sources": self.tables.sources_digest,
+                "table": wanted.table.digest,
+                "version": version.name,
+            }
+            write_json(folder.work / BUILT, built)
+        return Outcome(version, previous)
+
+    def _new_version(self, wanted: Draft, previous: Version | None) -> Version:
+        with stage_version(wanted, self.features, self.tally) as staged:
+            started, manifest = time.monotonic(), staged.version.manifest
+            results = audit_lines(
+                PublishedRows(staged.version), staged.new_lines, wanted.table, self.features
+            )
+            self.tally.seconds["audit"] = time.monotonic() - started
+            # Rows from an earlier version have had their audit.
+            results = (previous.manifest.audit if previous else {}) | results
+            manifest.audit = {
+                asset: results[asset] for asset in self.split.dataset.assets if asset in results
+            }
+            manifest.notes, manifest.seconds = self.tally.notes, dict(self.tally.seconds)
+            manifest.dagster_run = self._run_id
+            return self.split.folder.add(staged.version)

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, field
 
-import pandas as pd
+import numpy as np
 
-from vg_assets.pipeline.features import changes
-from vg_assets.pipeline.tables import PublishedRows
-from vg_assets.recipes.dataset import TEXT
+from vg_assets.stages.encode.features import changes
+from vg_assets.store.published import PublishedRows, pair_lines
 from vg_assets.store.version import Version
 
 
@@ -25,53 +24,39 @@ class Difference:
         return [(what, ids) for what, ids in found if ids] + [(what, []) for what in self.other]
 
 
-def _lines(version: Version) -> pd.DataFrame:
-    published = PublishedRows(version)
-    table = pd.DataFrame({"id": published.index["id"], "caption": published.captions})
-    return table.assign(clip_key=published.rows["clip_key"], bucket=published.index.get("bucket", ""))
-
-
-def _pair(old: pd.DataFrame, new: pd.DataFrame, on: list[str]) -> pd.DataFrame:
-    """Pair lines that agree in `on`, the first with the first where there are several."""
-    sides = (side.assign(nth=side.groupby(on).cumcount(), line=side.index) for side in (old, new))
-    return pd.merge(*sides, on=[*on, "nth"], suffixes=("_old", ""))
-
-
 def compare_versions(old: Version, new: Version) -> Difference:
     if PublishedRows(old).is_damaged or PublishedRows(new).is_damaged:
         return Difference(other=["one of the two is damaged, so their rows cannot be compared"])
-    before, after = _lines(old), _lines(new)
-    same = _pair(before, after, ["id", "caption"])
-    before, after = before.drop(same["line_old"]), after.drop(same["line"])
-    edited = _pair(before, after, ["id"])
-    pairs = pd.concat([same.assign(edited=False), edited.assign(edited=True)]).sort_values("line")
-    difference = Difference(
-        after["id"].drop(edited["line"]).tolist(), before["id"].drop(edited["line_old"]).tolist()
-    )
+    before, after = PublishedRows(old).lines, (published := PublishedRows(new)).lines
+    places = pair_lines(before, after, ["id", "caption"], ["id"])
+    paired = places >= 0
+    difference = Difference(after["id"][~paired].tolist(), before["id"].drop(places[paired]).tolist())
+    pairs, earlier = after[paired], before.iloc[places[paired]].set_axis(after.index[paired])
+    edited, replaced = (pairs[name] != earlier[name] for name in ("caption", "clip_key"))
 
-    earlier = {(entry["asset"], entry["bucket"]): entry for entry in old.manifest["features"]}
-    for entry in new.manifest["features"]:
-        asset, bucket = entry["asset"], entry["bucket"]
-        rows = pairs[pairs["bucket"] == bucket] if bucket else pairs
-        if (asset, bucket) not in earlier:
-            causes = {f"new bucket {bucket}" if bucket else "new feature": rows["id"]}
-        elif settings := changes(earlier[asset, bucket], entry):
-            causes = {"; ".join(settings): rows["id"]}
-        elif asset == TEXT:
-            causes = {"caption changed": rows["id"][rows["edited"]]}
+    for entry in new.manifest.features:
+        asset, bucket = entry.asset, entry.bucket
+        own = (published.block_rows(entry) >= 0)[paired]
+        if not (old_entry := old.manifest.entry(asset, bucket)):
+            causes = {f"new bucket {bucket}" if bucket else "new feature": pairs["id"][own]}
+        elif settings := changes(old_entry.identity, entry.identity):
+            causes = {"; ".join(settings): pairs["id"][own]}
         else:
-            causes = {"file or cut changed": rows["id"][rows["clip_key"] != rows["clip_key_old"]]}
+            causes = {
+                "caption changed": pairs["id"][own & edited & (entry.inputs != "clip")],
+                "file or cut changed": pairs["id"][own & replaced & (entry.inputs != "caption")],
+            }
         for cause, ids in causes.items():
             if len(ids):
                 difference.recomputed.setdefault(asset, {}).setdefault(cause, []).extend(ids)
 
-    if not pairs["line_old"].is_monotonic_increasing:
+    if (np.diff(places[paired]) < 0).any():
         difference.other.append("the rows are in another order")
-    if (counts := (old.manifest["rejected"], new.manifest["rejected"]))[0] != counts[1]:
+    if (counts := (old.manifest.rejected, new.manifest.rejected))[0] != counts[1]:
         difference.other.append(f"rejected rows: {counts[0]} -> {counts[1]}")
     if not difference.lines() and old.name != new.name:
-        repaired = old.manifest["digest"] == new.manifest["digest"]
+        repaired = old.manifest.digest == new.manifest.digest
         difference.other.append(
-            "the same rows, repaired" if repaired else "only other columns or settings differ"
+            "the same rows, repaired" if repaired else "only other columns, settings or sources differ"
         )
     return difference

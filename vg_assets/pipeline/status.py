@@ -7,12 +7,17 @@ import numpy as np
 from vg_assets.encoders.weights import NotDownloaded
 from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline.build import Build
-from vg_assets.pipeline.draft import draft, kept_version
-from vg_assets.pipeline.encode import rate_key
-from vg_assets.pipeline.features import changes
-from vg_assets.pipeline.plan import Gap, expected_bytes, find_gaps
-from vg_assets.pipeline.tables import PublishedRows
-from vg_assets.recipes.dataset import TEXT
+from vg_assets.pipeline.owner import require_owner
+from vg_assets.stages import checks
+from vg_assets.stages.encode.features import changes
+from vg_assets.stages.encode.plan import MissingRows, find_missing
+from vg_assets.stages.encode.stage import rate_key
+from vg_assets.stages.publish.draft import draft, kept_version
+from vg_assets.stages.table import RowTable
+from vg_assets.store.published import PublishedRows
+from vg_assets.store.version import Version
+
+CHANGED = {"caption": "captions", "clip": "files", "both": "captions or files"}
 
 
 @dataclass
@@ -36,23 +41,29 @@ class SplitStatus:
 
 
 def split_status(build: Build) -> SplitStatus:
-    current = build.folder.current()
-    status = SplitStatus(build.name, build.split, current.name if current else None)
-    with build.store.in_use():
+    split, features, current = build.split, build.features, build.split.folder.current()
+    require_owner(split)
+    status = SplitStatus(split.dataset_name, split.name, current.name if current else None)
+    with split.store.in_use():
+        table = build.tables.selected
         try:
-            gaps = [gap for assets in build.asset_groups for gap in find_gaps(build, assets)]
+            missing = [
+                each for assets in build.asset_groups for each in find_missing(table, features, assets)
+            ]
         except NotDownloaded as absent:
-            rows = int((build.rows["reason"] == "").sum())
-            status.state = f"{absent}; a build downloads it and computes up to {rows:,} rows"
+            status.state = f"{absent}; a build downloads it and computes up to {table.good.sum():,} rows"
             return status
-        table = build.store.ledger("rates", "key").read()
-        rates = {} if table is None else dict(table.to_numpy())
-        status.features = [_feature_status(build, asset, gaps, rates) for asset in build.assets]
-        if any(feature.to_compute for feature in status.features):
-            status.state = "outdated" if current else "not built"
-            return status
+        known = split.store.ledger("rates", "key").read()
+        rates = {} if known is None else dict(known.to_numpy())
+        status.features = [
+            _feature_status(asset, missing, rates, table, current) for asset in split.dataset.assets
+        ]
         try:
-            kept = kept_version(build, draft(build))
+            checks.require(split, build.shrink_faults(table))
+            if any(feature.to_compute for feature in status.features):
+                status.state = "outdated" if current else "not built"
+                return status
+            kept = kept_version(split, draft(table, features))
         except VgAssetsError as error:
             status.state = str(error)
             return status
@@ -67,39 +78,39 @@ def split_status(build: Build) -> SplitStatus:
     return status
 
 
-def _feature_status(build: Build, asset: str, gaps: list[Gap], rates: dict[str, float]) -> FeatureStatus:
+def _feature_status(
+    asset: str, missing: list[MissingRows], rates: dict[str, float], table: RowTable, current: Version | None
+) -> FeatureStatus:
     status = FeatureStatus(asset)
-    for gap in (gap for gap in gaps if gap.need.feature.asset == asset):
-        status.stored += gap.reused
-        if count := len(gap.keys):
+    for each in (each for each in missing if each.feature.asset == asset):
+        status.stored += each.reused
+        if count := len(each.keys):
             status.to_compute += count
-            status.bytes += expected_bytes(gap.need.feature, count)
-            rate = rates.get(rate_key(gap.need.feature))
+            status.bytes += each.feature.stored.expected_bytes(count)
+            rate = rates.get(rate_key(each.feature))
             status.seconds = None if rate is None or status.seconds is None else status.seconds + rate * count
-            status.why += [why for why in _why(build, gap) if why not in status.why]
+            status.why += [why for why in _why(each, table, current) if why not in status.why]
     return status
 
 
-def _why(build: Build, gap: Gap) -> list[str]:
-    current, feature = build.folder.current(), gap.need.feature
+def _why(missing: MissingRows, table: RowTable, current: Version | None) -> list[str]:
     if current is None:
         return ["never built"]
-    entries = [entry for entry in current.manifest["features"] if entry["asset"] == feature.asset]
-    entry = next((each for each in entries if each["bucket"] == gap.need.bucket), None)
-    if entry is None:
-        return [f"new bucket {gap.need.bucket}" if entries else "new feature"]
-    if differences := changes(entry, feature.description):
+    asset, bucket = missing.feature.asset, missing.required.bucket
+    if not (entry := current.manifest.entry(asset, bucket)):
+        is_known = any(each.asset == asset for each in current.manifest.features)
+        return [f"new bucket {bucket}" if is_known else "new feature"]
+    if differences := changes(entry.identity, missing.feature.description):
         return differences
-    published, is_text = PublishedRows(current), feature.asset == TEXT
-    if published.is_damaged:
+    if current.damage():
         return ["the current version is damaged"]
-    ids = build.table_of(feature.asset)["id"].iloc[gap.rows]
-    damaged = np.isin(gap.keys, published.keys(entry)) | (gap.rows < 0)
+    published, ids = PublishedRows(current), table.rows["id"].iloc[missing.rows]
+    damaged = np.isin(missing.keys, published.keys(entry)) | (missing.rows < 0)
     changed = ~damaged & ids.isin(published.index["id"]).to_numpy()
     retried = ~damaged & ~changed & ids.isin(published.rejected["id"]).to_numpy()
     counts = {
         "new": (~damaged & ~changed & ~retried).sum(),
-        "changed captions" if is_text else "changed files": changed.sum(),
+        f"changed {CHANGED[entry.inputs]}": changed.sum(),
         "rejected last time": retried.sum(),
         "damaged in the store": damaged.sum(),
     }

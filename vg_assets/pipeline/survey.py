@@ -3,8 +3,6 @@
 import math
 import re
 import tempfile
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +11,16 @@ import pandas as pd
 from vg_assets.captions.discover import find_captions
 from vg_assets.captions.read import describe
 from vg_assets.config import parse_config
-from vg_assets.encoders.weights import NO_WEIGHTS
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract.compute import Compute
-from vg_assets.media.requests import Request
-from vg_assets.pipeline.contract import rejected_share
-from vg_assets.pipeline.index import index_clips
-from vg_assets.pipeline.rows import ONLY_SPLIT, read_rows, split_names
-from vg_assets.recipes.dataset import DatasetConfig
+from vg_assets.recipes.dataset import MAIN_SPLIT, DatasetConfig
 from vg_assets.sources.files import Folder
 from vg_assets.sources.locations import base_name, redact
 from vg_assets.sources.suffixes import SOUND, split_media_suffix
+from vg_assets.stages.probe.stage import ProbeStage
+from vg_assets.stages.read import read_rows, split_names
+from vg_assets.stages.split import Split
+from vg_assets.stages.table import RowTable
 from vg_assets.store.store import Store
 
 SAMPLED_CLIPS = 24
@@ -54,26 +51,30 @@ def survey(
 
     with tempfile.TemporaryDirectory() as scratch:
         store = Store(Path(scratch))
-        if len(captions) > 1 or split_names(dataset(), store) == [ONLY_SPLIT]:
+        if len(captions) > 1 or split_names(dataset(), store) == [MAIN_SPLIT]:
             del settings["captions"]
             settings["splits"] = _name_splits(captions)
         parsed = dataset()
-        tables = {split: read_rows(parsed, split, store) for split in split_names(parsed, store)}
-        findings = [describe(each, parsed) for each in dict.fromkeys(map(parsed.captions_of, tables))]
-        for split, rows in tables.items():
-            findings.append(f"{split}: {_matches(rows)}")
-        samples = [_sample(rows) for rows in tables.values()]
 
-        def indexed(sample: pd.DataFrame, requests: Callable[[str], list[Request]]) -> pd.DataFrame:
-            return index_clips(sample, dataset(), requests, store, Compute(), name).rows
+        def split(split_name: str) -> Split:
+            return Split(path, name, dataset(), split_name, store, Compute())
 
-        clips = indexed(pd.concat(samples, ignore_index=True), lambda bucket: [])
-        findings += _suit_recipe(settings, clips[clips["reason"] == ""], chosen=bool(chosen))
-        kept = [
-            (1 - rejected_share(rows.assign(input_row=rows.index)))
-            * (1 - rejected_share(indexed(sample, partial(_requests, dataset()))))
-            for rows, sample in zip(tables.values(), samples, strict=True)
+        tables = {each: read_rows(split(each)) for each in split_names(parsed, store)}
+        findings = [
+            describe(each, parsed, parsed.media_kind)
+            for each in dict.fromkeys(map(parsed.captions_of, tables))
         ]
+        findings += [f"{each}: {_matches(table.rows)}" for each, table in tables.items()]
+
+        def probed() -> list[RowTable]:
+            return [ProbeStage().run(_sample(table), split(each)) for each, table in tables.items()]
+
+        clips = pd.concat([sample.rows for sample in probed()])
+        findings += _suit_recipe(
+            settings, clips[(clips["frames"] > 0) | (clips["sample_rate"] > 0)], chosen=bool(chosen)
+        )
+        pairs = zip(tables.values(), probed(), strict=True)
+        kept = [(1 - table.rejected_share) * (1 - sample.rejected_share) for table, sample in pairs]
 
     share = 1 - min(kept)
     if share > parsed.max_rejected:
@@ -86,15 +87,9 @@ def survey(
     return document, [*findings, f"Recipe: {settings['recipe']}."]
 
 
-def _sample(rows: pd.DataFrame) -> pd.DataFrame:
-    good = rows[rows["reason"] == ""]
-    return good.sample(min(SAMPLED_CLIPS, len(good)), random_state=0).reset_index(drop=True)
-
-
-def _requests(dataset: DatasetConfig, bucket: str) -> list[Request]:
-    """What the published models would ask of a clip, known without downloading them."""
-    specs = (step.encoder(weights=NO_WEIGHTS, **step.settings) for step in dataset.steps("", bucket).values())
-    return [request for spec in specs if (request := spec.request())]
+def _sample(table: RowTable) -> RowTable:
+    good = table.rows[table.good]
+    return table.with_rows(good.sample(min(SAMPLED_CLIPS, len(good)), random_state=0).reset_index(drop=True))
 
 
 def _name_splits(captions: list[str]) -> dict[str, str]:
@@ -105,7 +100,7 @@ def _name_splits(captions: list[str]) -> dict[str, str]:
         for stem in stems
     ]
     if len(captions) == 1:
-        return {names[0] or ONLY_SPLIT: captions[0]}
+        return {names[0] or MAIN_SPLIT: captions[0]}
     if not all(names) or len(set(names)) < len(names):
         names = [re.sub(r"[^A-Za-z0-9]+", "_", stem).strip("_") or "split" for stem in stems]
     if len(set(names)) < len(names):

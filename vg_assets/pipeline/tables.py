@@ -1,69 +1,91 @@
-"""The tables of a version: writing them so that trainers read them right, and reading them back."""
+"""Passes a split's row table through the stages. A stored table serves for as long as its inputs are the same."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+import inspect
+from functools import cache, cached_property
+from pathlib import Path
 
-import numpy as np
-import pandas as pd
+from vg_assets.extract.ray_actor import package_version
+from vg_assets.recipes.dataset import DatasetConfig
+from vg_assets.stages import read
+from vg_assets.stages.probe.stage import ProbeStage
+from vg_assets.stages.select.stage import SelectStage, excluded_ids
+from vg_assets.stages.split import Split
+from vg_assets.stages.stage import Stage, TableNote, open_table, save_table, table_file
+from vg_assets.stages.table import CAPTION_COLUMNS, RowTable
+from vg_assets.store.disk import file_sha256, unique_name
+from vg_assets.store.keys import digest
 
-from vg_assets.pipeline.build import caption_keys
-from vg_assets.recipes.dataset import TEXT
-from vg_assets.store.keys import KEY
-from vg_assets.store.version import INDEX, REJECTED, ROWS, Version
-
-
-def tsv_bytes(table: pd.DataFrame) -> bytes:
-    """Quoted only where needed. The csv module of Python 3.11 would leave a lone carriage return bare."""
-
-    def cells(column: pd.Series) -> pd.Series:
-        text = column.astype(str)
-        return text.where(~text.str.contains('[\t"\r\n]'), '"' + text.str.replace('"', '""') + '"')
-
-    lines = cells(table.iloc[:, 0])
-    for name in table.columns[1:]:
-        lines = lines + "\t" + cells(table[name])
-    return "\n".join(["\t".join(cells(table.columns.to_series())), *lines.tolist(), ""]).encode()
+STAGES: tuple[Stage, ...] = (ProbeStage(), SelectStage())
+"""In order, between `read` and `encode`."""
 
 
-@dataclass(frozen=True)
-class PublishedRows:
-    version: Version
+def stages_of(dataset: DatasetConfig) -> list[Stage]:
+    return [stage for stage in STAGES if stage.applies(dataset)]
+
+
+@cache
+def _code(recipe: type[DatasetConfig]) -> list[str]:
+    """A user's recipe may lie outside the package."""
+    return [package_version(), file_sha256(Path(inspect.getfile(recipe)))]
+
+
+class Tables:
+    """The tables of one run. Only `read` looks at the caption files, once."""
+
+    def __init__(self, split: Split, run_id: str = "") -> None:
+        self._split, self._run = split, run_id or unique_name()
+        self._stages = stages_of(split.dataset)
+        self._last: tuple[Stage, RowTable] | None = None
+
+    @cached_property
+    def source(self) -> RowTable:
+        return read.read_rows(self._split)
 
     @property
-    def is_damaged(self) -> bool:
-        """Whether `index` or `rows` is missing or of the wrong size."""
-        return any(name in fault for fault in self.version.damage() for name in (INDEX, ROWS))
-
-    def _read(self, name: str) -> pd.DataFrame:
-        return pd.read_csv(self.version.path / name, sep="\t", dtype=str, na_filter=False)
-
-    @cached_property
-    def index(self) -> pd.DataFrame:
-        return self._read(INDEX)
-
-    @cached_property
-    def rejected(self) -> pd.DataFrame:
-        return self._read(REJECTED)
-
-    @cached_property
-    def rows(self) -> pd.DataFrame:
-        """For each line of the index, where its clip came from and what the file holds."""
-        return pd.read_parquet(self.version.path / ROWS)
+    def sources_digest(self) -> str:
+        """Changes when the split's captions do, a file that they name, or the `exclude` file."""
+        return digest(self.source.digest, sorted(excluded_ids(self._split)))
 
     @property
-    def captions(self) -> pd.Series:
-        return self.index.iloc[:, 1]
+    def selected(self) -> RowTable:
+        """What is encoded and published."""
+        return self._output(len(self._stages) - 1)
 
-    def block_rows(self, entry: dict[str, Any]) -> np.ndarray:
-        """For each line of the index, its row in the block of one of the manifest's `features`, or -1."""
-        if not entry["row_column"]:
-            return np.arange(len(self.index))
-        rows = self.index[entry["row_column"]].to_numpy(int)
-        return np.where(self.index["bucket"] == entry["bucket"], rows, -1) if entry["bucket"] else rows
+    def of(self, asset: str) -> RowTable:
+        if asset != read.ASSET:
+            return self._output([stage.asset for stage in self._stages].index(asset))
+        file, content = table_file(self._split, asset), self.source.digest
+        if not open_table(file, content, ""):
+            save_table(file, self.source, TableNote(content, content, ""))
+        return self.source
 
-    def keys(self, entry: dict[str, Any]) -> np.ndarray:
-        """For each line of the index, the key that its row of that feature should have."""
-        if entry["asset"] == TEXT:
-            return caption_keys(self.captions)
-        return np.array(self.rows["clip_key"].tolist(), KEY)
+    def _key(self, number: int) -> str:
+        stage, dataset = self._stages[number], self._split.dataset
+        inputs = stage.settings(dataset), stage.other_inputs(self._split), self._digest(number - 1)
+        return digest(_code(type(dataset)), stage.asset, *inputs)
+
+    def _digest(self, number: int) -> str:
+        """Of a stage's output, which is not loaded for this."""
+        if number < 0:
+            return self.source.digest
+        stored = open_table(table_file(self._split, self._stages[number].asset), self._key(number), self._run)
+        return stored[1].digest if stored else self._output(number).digest
+
+    def _output(self, number: int) -> RowTable:
+        if number < 0:
+            return self.source
+        stage = self._stages[number]
+        if self._last and self._last[0] is stage:
+            return self._last[1]
+        file, key = table_file(self._split, stage.asset), self._key(number)
+        if stored := open_table(file, key, self._run):
+            self._last, columns = None, dict(CAPTION_COLUMNS)
+            for each in self._stages[: number + 1]:
+                columns |= each.columns(self._split.dataset)
+            table = RowTable(stored[0].read(use_threads=False).to_pandas(), columns, self.source.addresses)
+            vars(table)["digest"] = stored[1].digest
+        else:
+            table = stage.run(self._output(number - 1), self._split)
+            save_table(file, table, TableNote(key, table.digest, self._run if table.provisional else ""))
+        self._last = stage, table
+        return table

@@ -2,22 +2,34 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
 
 from vg_assets.captions.options import CaptionOptions
-from vg_assets.encoders.spec import EncoderSpec
+from vg_assets.encoders.spec import EncoderSpec, Inputs
+from vg_assets.encoders.weights import NO_WEIGHTS
 from vg_assets.errors import VgAssetsError
-from vg_assets.media.requests import Probe
+from vg_assets.layouts.layout import Layout
+from vg_assets.media.requests import Probe, Request
 from vg_assets.sources.locations import is_remote
 
-TEXT = "text_latents"
-OTHER_ASSETS = ("captions", "clip_index", "training_set", "latent_stats", "previews")
+MAIN_SPLIT = "train"
+OTHER_ASSETS = ("captions", "clip_index", "select", "training_set", "latent_stats", "previews")
 SPLIT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
@@ -48,6 +60,13 @@ def _split_name(name: str) -> str:
 
 
 Location = Annotated[str, AfterValidator(_location)]
+Locations = Annotated[
+    tuple[Location, ...],
+    Field(min_length=1),
+    BeforeValidator(lambda one: one if isinstance(one, list | tuple) else [one]),
+]
+"""One location or a list. Each may be a glob."""
+SplitName = Annotated[str, AfterValidator(_split_name)]
 ModelSource = Annotated[str, AfterValidator(_model_source)]
 
 
@@ -88,17 +107,22 @@ class DatasetConfig(CaptionOptions):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     media_kind: ClassVar[Literal["video", "video_or_image", "sound"]] = "video"
-    layout: ClassVar[Literal["rows", "buckets", "parts"]] = "rows"
+    layout: ClassVar[Layout]
     caption_column: ClassVar[str] = "label"
     default_models: ClassVar[dict[str, str | None]]
 
     recipe: str
     media: Location
-    splits: dict[Annotated[str, AfterValidator(_split_name)], Location] = Field(default_factory=dict)
-    captions: Location | None = None
+    splits: dict[SplitName, Locations] = Field(default_factory=dict)
+    captions: Locations | None = None
+    exclude: Annotated[str, AfterValidator(lambda text, info: str(local_path(text, info)))] | None = None
+    filter: str | None = Field(None, max_length=100_000)
+    holdout: dict[SplitName, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
     models: dict[str, ModelSource] = Field(default_factory=dict)
     encoders: dict[Annotated[str, Field(pattern=r"^[a-z]\w*$")], OwnEncoder] = Field(default_factory=dict)
     max_rejected: float = Field(0.1, ge=0, le=1)
+    max_shrink: float = Field(0.1, ge=0, le=1)
+    keep_versions: int | None = Field(None, ge=1)
     data_dim: dict[str, int] = Field(default_factory=dict)
     schedule: str | None = None
     timezone: str = "UTC"
@@ -109,8 +133,10 @@ class DatasetConfig(CaptionOptions):
 
     @model_validator(mode="after")
     def _check(self) -> "DatasetConfig":
-        if bool(self.splits) == bool(self.captions):
+        if (self.splits and self.captions) or not (self.splits or self.captions or self.default_caption):
             raise ValueError("give either `splits: {train: FILE, ...}` or `captions: FILE`")
+        if problem := self.holdout_fault(self.splits or [MAIN_SPLIT]):
+            raise ValueError(problem)
         if unknown := sorted(self.models.keys() - self.default_models.keys()):
             raise ValueError(
                 f"models: {self.recipe} has no model {unknown[0]!r}; it has {', '.join(self.default_models)}"
@@ -118,6 +144,16 @@ class DatasetConfig(CaptionOptions):
         if taken := [name for name in self.encoders if name in OTHER_ASSETS]:
             raise ValueError(f"encoders: {taken[0]!r} is the name of another asset")
         return self
+
+    def holdout_fault(self, splits: Iterable[str]) -> str:
+        splits = list(splits)
+        if self.holdout and MAIN_SPLIT not in splits:
+            return (
+                f"holdout takes its rows from the split {MAIN_SPLIT!r}, and there is only {', '.join(splits)}"
+            )
+        if taken := [name for name in self.holdout if name in splits]:
+            return f"holdout makes the split {taken[0]!r}, which is there already"
+        return "holdout leaves no rows for training" if sum(self.holdout.values()) >= 1 else ""
 
     @abstractmethod
     def recipe_steps(self, split: str, bucket: str) -> dict[str, Step]:
@@ -129,19 +165,45 @@ class DatasetConfig(CaptionOptions):
         }
 
     @cached_property
-    def media_assets(self) -> tuple[str, ...]:
-        return tuple(name for name in self.steps() if name != TEXT)
+    def inputs(self) -> dict[str, Inputs]:
+        """What each feature asset is computed from. An encoder in place of a recipe's own gets what that one got."""
+        steps = self.steps() | self.recipe_steps("", "")
+        return {asset: step.encoder.inputs for asset, step in steps.items()}
 
     @property
     def text_assets(self) -> tuple[str, ...]:
-        return (TEXT,) if TEXT in self.steps() else ()
+        return tuple(asset for asset, inputs in self.inputs.items() if inputs == "caption")
+
+    @property
+    def media_assets(self) -> tuple[str, ...]:
+        return tuple(asset for asset, inputs in self.inputs.items() if inputs != "caption")
 
     @property
     def assets(self) -> tuple[str, ...]:
         return self.text_assets + self.media_assets
 
-    def captions_of(self, split: str) -> str:
-        return self.captions or self.splits[split]
+    @cached_property
+    def _requests(self) -> dict[str, list[Request]]:
+        return {}
+
+    def requests(self, bucket: str) -> list[Request]:
+        """What the encoders ask of a clip, as far as that is known without their weights."""
+        if bucket not in self._requests:
+            found = []
+            for step in self.steps("", bucket).values():
+                # An encoder may need its weights to say. Decoding then checks the clip, and names any mistake.
+                with suppress(Exception):
+                    found.append(step.encoder(weights=NO_WEIGHTS, **step.settings).request())
+            self._requests[bucket] = [request for request in found if request]
+        return self._requests[bucket]
+
+    def source_split(self, split: str) -> str:
+        """The split whose caption rows this one is chosen from."""
+        return MAIN_SPLIT if split in self.holdout else split
+
+    def captions_of(self, split: str) -> tuple[str, ...]:
+        """With neither `splits` nor `captions`, the media folder's sidecars, and its clips that have none."""
+        return self.splits[self.source_split(split)] if self.splits else self.captions or (self.media,)
 
     def model_sources(self) -> dict[str, str]:
         own = {f"encoders.{name}": entry.weights for name, entry in self.encoders.items()}
@@ -154,6 +216,10 @@ class DatasetConfig(CaptionOptions):
     def windows(self, probe: Probe) -> list[int] | None:
         """The first sample of each row that a sound file gives, or None where a clip is one row."""
         return None
+
+    def trainer_notes(self, ids: Iterable[str]) -> list[str]:
+        """What the recipe's trainer needs that a set with these ids will not give it."""
+        return []
 
     @classmethod
     def demo_settings(cls, recipe: str, folder: Path) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from vg_assets.encoders.pixels import Pixels
 from vg_assets.encoders.video_vae import VideoVae
+from vg_assets.layouts.buckets import BucketLayout
 from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Resize, check_picture
 from vg_assets.recipes.dataset import DatasetConfig, Step
 
@@ -35,7 +36,7 @@ class VideoConfig(DatasetConfig):
     """A family gives its `vae`, which knows the frame rule, and the defaults of its shape."""
 
     media_kind: ClassVar = "video_or_image"
-    layout: ClassVar = "buckets"
+    layout: ClassVar = BucketLayout()
     vae: ClassVar[type[VideoVae]]
     size_multiple: ClassVar[int]
 
@@ -71,8 +72,9 @@ class VideoConfig(DatasetConfig):
     def vae_step(
         self, encoder: type[VideoVae], frames: FramesByTime | FramesByStride, count: int, description: str
     ) -> Step:
+        model = "vae" if "vae" in self.default_models else None
         return Step(
-            encoder, "vae", description, {"frames": frames, "frame_count": count, "tiling": self.tiling}
+            encoder, model, description, {"frames": frames, "frame_count": count, "tiling": self.tiling}
         )
 
     def pixel_steps(self, frames: FramesByTime | FramesByStride, count: int) -> dict[str, Step]:

@@ -1,17 +1,15 @@
 """Which of a version's rows get a preview."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vg_assets.pipeline.stats import latent_entries
-from vg_assets.pipeline.tables import PublishedRows
-from vg_assets.recipes.dataset import TEXT
 from vg_assets.review.files import row_file
-from vg_assets.store.features import published_block
+from vg_assets.stages.stats import latent_entries
 from vg_assets.store.keys import digest
+from vg_assets.store.manifest import FeatureEntry
+from vg_assets.store.published import PublishedRows
 
 
 @dataclass
@@ -57,22 +55,22 @@ def choose_previews(published: PublishedRows, count: int) -> list[Preview]:
     turns = np.argsort(clips.groupby("bucket").cumcount().to_numpy(), kind="stable")
     previews = [Preview(n, **row) for n, row in enumerate(clips.iloc[turns[:count]].to_dict("records"))]
     for preview in previews:
-        fingerprints = [entry["fingerprint"] for entry in media_entries(published, preview)]
+        fingerprints = [entry.fingerprint for entry in media_entries(published, preview)]
         preview.key = digest(preview.clip_key, fingerprints, *stored_latents(published, preview).values())
     return previews
 
 
-def media_entries(published: PublishedRows, preview: Preview) -> list[dict[str, Any]]:
+def media_entries(published: PublishedRows, preview: Preview) -> list[FeatureEntry]:
     """Of the manifest's `features`, those made from the preview's clip."""
-    entries = published.version.manifest["features"]
-    return [entry for entry in entries if entry["asset"] != TEXT and entry["bucket"] == preview.bucket]
+    entries = published.version.manifest.features
+    return [entry for entry in entries if entry.inputs == "clip" and entry.bucket == preview.bucket]
 
 
 def stored_latents(published: PublishedRows, preview: Preview) -> dict[str, np.ndarray]:
     """By asset, the posterior's mean that a trainer finds for the preview's line."""
     latents = {}
     for entry in latent_entries(published.version):
-        if entry["bucket"] == preview.bucket:
+        if entry.bucket == preview.bucket:
             row = int(published.block_rows(entry)[preview.line])
-            latents[entry["asset"]] = published_block(published.version, entry).read(row)["mean"][0]
+            latents[entry.asset] = published.version.block(entry).read(row)["mean"][0]
     return latents

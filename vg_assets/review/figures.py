@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vg_assets.pipeline.stats import latent_entries, latent_stats
-from vg_assets.pipeline.tables import PublishedRows
-from vg_assets.recipes.dataset import TEXT
 from vg_assets.review.plots import bar_plot, line_plot
+from vg_assets.stages.stats import latent_entries, latent_stats
+from vg_assets.store.manifest import Manifest
+from vg_assets.store.published import PublishedRows
 from vg_assets.store.splits import SplitFolder
 
 MOST_BARS = 7
@@ -55,12 +55,13 @@ def _commonest(values: pd.Series, label: str = "{}") -> dict[str, int]:
 def latent_figures(folder: SplitFolder, published: PublishedRows) -> dict[str, Any] | None:
     """Plots by channel beside the version before, and the rows furthest from the rest."""
     version = published.version
-    if not (entries := {entry["bucket"]: entry for entry in latent_entries(version)}):
+    if not (entries := {entry.bucket: entry for entry in latent_entries(version)}):
         return None
     stats = {version.name: (own := latent_stats(folder, version))}
     versions = folder.versions()
     earlier = versions[: [each.name for each in versions].index(version.name)]
-    last = next((each for each in reversed(earlier) if latent_entries(each) and not each.damage()), None)
+    earlier = [each for each in earlier if latent_entries(each) and each.state == "whole"]
+    last = next((each for each in reversed(earlier) if not each.damage()), None)
     drift = None
     if last and len((old := latent_stats(folder, last))["mean"]) == len(own["mean"]):
         stats[last.name] = old
@@ -82,11 +83,12 @@ def latent_figures(folder: SplitFolder, published: PublishedRows) -> dict[str, A
     return {"plots": plots, "drift": drift, "furthest": furthest}
 
 
-def time_figures(manifest: dict[str, Any]) -> dict[str, Any]:
+def time_figures(manifest: Manifest) -> dict[str, Any]:
     """`limit` is what held the encoding of clips up, or None where the run encoded none."""
-    seconds = manifest["seconds"]
-    assets = {e["asset"]: seconds[e["asset"]] for e in manifest["features"] if e["asset"] in seconds}
-    busy = sum(spent for asset, spent in assets.items() if asset != TEXT)
+    seconds = manifest.seconds
+    assets = {e.asset: seconds[e.asset] for e in manifest.features if e.asset in seconds}
+    text = {entry.asset for entry in manifest.features if entry.inputs == "caption"}
+    busy = sum(spent for asset, spent in assets.items() if asset not in text)
     waited = seconds.get("wait", 0.0)
     share = waited / (waited + busy) if busy else 0.0
     if not busy:

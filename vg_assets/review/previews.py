@@ -1,19 +1,18 @@
 """A version's `previews/` and `report.html`: kept if they are there, else linked from earlier ones or made."""
 
 import logging
-import os
-import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from vg_assets.pipeline.build import Build
-from vg_assets.pipeline.tables import PublishedRows
+from vg_assets.recipes.video import VIDEO
 from vg_assets.review.choice import Preview, choose_previews
 from vg_assets.review.files import GRID, LATENTS, write_captions
 from vg_assets.review.report import make_report
-from vg_assets.store.disk import commit_folder, read_json, replacing, write_json
+from vg_assets.store.disk import commit_folder, link_or_copy, read_json, replacing, write_json
 from vg_assets.store.keys import digest
+from vg_assets.store.published import PublishedRows
 from vg_assets.store.splits import PREVIEWS, REPORT
 from vg_assets.store.version import Version
 
@@ -58,19 +57,19 @@ class Review:
 
 def review_version(build: Build, version: Version) -> Review:
     """Call inside `store.in_use()`. The report is written last, so it stands for the whole."""
-    target = build.folder.reports(version) / PREVIEWS
-    settings = [build.dataset.preview_rows, build.dataset.preview_latents_only]
-    with build.folder.changing():
+    target = build.split.folder.reports(version) / PREVIEWS
+    settings = [build.split.dataset.preview_rows, build.split.dataset.preview_latents_only]
+    with build.split.folder.reporting():
         kept = Review.open(target)
         is_whole = kept and kept.report.exists() and not any(each.try_again for each in kept.previews)
         if kept and is_whole and kept.settings == settings:
             return kept
 
-        with build.store.staging() as staging:
+        with build.split.store.staging() as staging:
             (folder := staging / PREVIEWS).mkdir()
             published = PublishedRows(version)
             previews = _write_previews(build, published, folder)
-            page, plots = make_report(build.folder, published, previews, folder)
+            page, plots = make_report(build.split.folder, published, previews, folder)
             Review(folder, settings, previews, plots).save()
             review = Review(target, settings, previews, plots)
             review.report.unlink(missing_ok=True)
@@ -83,10 +82,10 @@ def review_version(build: Build, version: Version) -> Review:
 
 
 def _write_previews(build: Build, published: PublishedRows, folder: Path) -> list[Preview]:
-    dataset = build.dataset
+    dataset = build.split.dataset
     previews = choose_previews(published, dataset.preview_rows)
     # One file holds all the rows then, so they are reused together or not at all.
-    together = dataset.preview_latents_only or dataset.layout == "buckets"
+    together = dataset.preview_latents_only or VIDEO in dataset.assets
     if together:
         others = digest(dataset.preview_latents_only, [preview.key for preview in previews])
         for preview in previews:
@@ -94,14 +93,14 @@ def _write_previews(build: Build, published: PublishedRows, folder: Path) -> lis
     if missing := _link_earlier(build, previews, folder):
         from vg_assets.review.render import Renderer
 
-        log.info("%s previews: %d rows to go", build, len(missing))
+        log.info("%s previews: %d rows to go", build.split, len(missing))
         Renderer(build, published, folder).render(missing)
         failed = any(preview.try_again for preview in missing)
         for preview in missing:
             preview.try_again |= together and failed
         for note in dict.fromkeys(note for preview in missing for note in preview.notes):
             ids = ", ".join(preview.id for preview in missing if note in preview.notes)
-            log.warning("%s previews of %s. %s", build, ids, note)
+            log.warning("%s previews of %s. %s", build.split, ids, note)
     write_captions(folder, (preview.caption for preview in previews))
     return previews
 
@@ -109,7 +108,7 @@ def _write_previews(build: Build, published: PublishedRows, folder: Path) -> lis
 def _link_earlier(build: Build, previews: list[Preview], folder: Path) -> list[Preview]:
     """Returns the previews that no version of the split has."""
     missing = {preview.key: preview for preview in previews}
-    for source in sorted(build.folder.path.glob(f"reports/*/{PREVIEWS}"), reverse=True):
+    for source in sorted(build.split.folder.path.glob(f"reports/*/{PREVIEWS}"), reverse=True):
         earlier = Review.open(source) if missing else None
         found = (
             [old for old in earlier.previews if old.key in missing and not old.try_again] if earlier else []
@@ -118,16 +117,8 @@ def _link_earlier(build: Build, previews: list[Preview], folder: Path) -> list[P
             preview = missing.pop(old.key)
             preview.notes = old.notes
             for name in map(Path, old.files):
-                _link(source / name, folder / preview.add_file(name.parent.name, name.suffix))
+                link_or_copy(source / name, folder / preview.add_file(name.parent.name, name.suffix))
         for shared in (GRID, LATENTS) if found else ():
             if (source / shared).exists():
-                _link(source / shared, folder / shared)
+                link_or_copy(source / shared, folder / shared)
     return list(missing.values())
-
-
-def _link(source: Path, target: Path) -> None:
-    target.parent.mkdir(exist_ok=True)
-    try:
-        os.link(source, target)
-    except OSError:  # a file system without hard links, or another user's file
-        shutil.copyfile(source, target)

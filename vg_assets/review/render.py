@@ -16,10 +16,10 @@ from vg_assets.extract.tasks import ClipJob, Feature
 from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Request, Resize, Sound
 from vg_assets.media.write import write_audio, write_video
 from vg_assets.pipeline.build import Build
-from vg_assets.pipeline.tables import PublishedRows
 from vg_assets.review import pictures
 from vg_assets.review.choice import Preview, media_entries, stored_latents
 from vg_assets.review.files import row_file
+from vg_assets.store.published import PublishedRows
 
 if TYPE_CHECKING:
     from vg_assets.extract.device import Device
@@ -42,11 +42,11 @@ class Renderer:
         self._build, self._published, self._folder = build, published, folder
 
     def render(self, previews: list[Preview]) -> None:
-        if self._build.dataset.preview_latents_only:
+        if self._build.split.dataset.preview_latents_only:
             return self._save_latents(previews)
         clips = self._decode(previews)
         try:
-            if self._build.dataset.layout != "buckets":
+            if VIDEO not in self._build.split.dataset.assets:
                 for preview, _, inputs in clips:
                     with _noting("No preview", preview):
                         self._show_inputs(preview, inputs)
@@ -61,9 +61,9 @@ class Renderer:
     def _device(self) -> "Device":
         from vg_assets.extract.device import Device
 
-        compute = self._build.compute
+        compute = self._build.split.compute
         return Device(
-            worker_config(compute, self._build.store.output, local_devices(compute)[0], usable_cores())
+            worker_config(compute, self._build.split.store.output, local_devices(compute)[0], usable_cores())
         )
 
     def _path(self, preview: Preview, kind: str, suffix: str) -> Path:
@@ -73,8 +73,8 @@ class Renderer:
     def _decode(self, previews: list[Preview]) -> list[tuple[Preview, Probe, dict[str, tuple[Request, Any]]]]:
         """For each clip that can be read: by asset, what its encoder asked for and the array that it got."""
         build, started, clips = self._build, [], []
-        decoders = min(build.compute.decode_workers or usable_cores(), len(previews))
-        pool = ReaderPool(decoders, build.store.downloads, build.compute.decode_timeout_seconds)
+        decoders = min(build.split.compute.decode_workers or usable_cores(), len(previews))
+        pool = ReaderPool(decoders, build.split.store.downloads, build.split.compute.decode_timeout_seconds)
         with closing(pool):
             for preview in previews:
                 with _noting("No preview", preview):
@@ -87,19 +87,23 @@ class Renderer:
         return clips
 
     def _job(self, preview: Preview) -> ClipJob:
-        index = self._build.index
-        if not len(rows := np.flatnonzero(index.rows["clip_key"] == preview.clip_key)):
+        table = self._build.tables.selected
+        if not len(rows := np.flatnonzero(table.rows["clip_key"] == preview.clip_key)):
             raise VgAssetsError("its source file is gone, or has changed since this version was built")
-        return next(index.jobs(rows[:1]))
+        return next(table.jobs(rows[:1]))
 
     def _requests(self, preview: Preview) -> dict[str, Request]:
         requests = {}
         for entry in media_entries(self._published, preview):
-            asset = entry["asset"]
-            if self._build.dataset.layout == "buckets" and asset != VIDEO:
+            asset = entry.asset
+            if VIDEO in self._build.split.dataset.assets and asset != VIDEO:
                 continue
-            feature = self._build.feature(asset, preview.bucket) if asset in self._build.assets else None
-            if feature is None or feature.fingerprint != entry["fingerprint"]:
+            feature = (
+                self._build.features.get(asset, preview.bucket)
+                if asset in self._build.split.dataset.assets
+                else None
+            )
+            if feature is None or feature.fingerprint != entry.fingerprint:
                 raise VgAssetsError(f"the settings or weights of {asset} are no longer this version's")
             if request := feature.spec.request():
                 requests[asset] = request
@@ -118,7 +122,7 @@ class Renderer:
                 fps = request.fps if isinstance(request, FramesByTime) else SLOWEST_FPS
                 write_video(self._path(preview, asset, ".mp4"), array, fps, *(sounds[0] if sounds else ()))
         if AUDIO in inputs and hasattr(
-            (feature := self._build.feature(AUDIO)).spec, "mel_and_reconstruction"
+            (feature := self._build.features.get(AUDIO)).spec, "mel_and_reconstruction"
         ):
             with _noting("No mel spectrogram", preview):
                 spec: Any = feature.spec
@@ -157,7 +161,7 @@ class Renderer:
 
     def _reconstruct(self, previews: list[Preview], inputs: list[Any]) -> list[Any]:
         """Of every preview or of none, from the stored latents."""
-        features = [self._build.feature(VIDEO, preview.bucket) for preview in previews]
+        features = [self._build.features.get(VIDEO, preview.bucket) for preview in previews]
         if not hasattr(features[0].spec, "reconstruct"):
             return []
         frames = MOST_FRAMES if self._device.is_gpu else _frames_for_cpu(features[0], inputs)

@@ -3,10 +3,10 @@
 import base64
 from pathlib import Path
 
-from vg_assets.pipeline.tables import PublishedRows
 from vg_assets.review.choice import Preview
 from vg_assets.review.figures import latent_figures, spread_plots, time_figures
 from vg_assets.review.plots import TEMPLATES, bar_plot
+from vg_assets.store.published import PublishedRows
 from vg_assets.store.splits import SplitFolder
 from vg_assets.store.store import size_text
 
@@ -23,14 +23,17 @@ def make_report(
 ) -> tuple[str, dict[str, str]]:
     """The page, and its plots by title. `folder` holds the files of `previews`."""
     manifest = published.version.manifest
-    counts = {"kept": manifest["rows"], **manifest["rejected_by_reason"]}
+    counts = {"kept": manifest.rows, **manifest.rejected_by_reason}
     rows = {"Rows": bar_plot("Rows kept and rejected", counts)}
     spreads, latents, time = spread_plots(published), latent_figures(split, published), time_figures(manifest)
     page = TEMPLATES.get_template("report.html").render(
         manifest=manifest,
         size=size_text(published.version.size_bytes),
         rows=rows,
-        rejected=published.rejected.groupby("reason").head(EXAMPLES_A_REASON).to_dict("records"),
+        rejected=published.rejected[["id", "reason", "detail"]]
+        .groupby("reason")
+        .head(EXAMPLES_A_REASON)
+        .to_dict("records"),
         spreads=spreads,
         latents=latents,
         time=time,

@@ -4,10 +4,13 @@ Shards and the tensors of published versions are both blocks, so either can serv
 """
 
 import os
-from collections.abc import Iterator
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +18,16 @@ import xxhash
 
 from vg_assets.encoders.spec import TensorSpec
 from vg_assets.errors import VgAssetsError
+from vg_assets.store.disk import replacing
 from vg_assets.store.keys import KEY
 
 RECORD = np.dtype([("key", KEY), ("origin", "S24"), ("checksum", "<u8"), ("norm", "<f4"), ("least", "<f4")])
 """`origin` is the shard that first held the row. `norm` is not finite if any value is not.
-`least` is the smallest value of the tensors that must be positive."""
+`least` is the smallest value of the tensors that must be positive. A row that is not used has no key."""
 
 CHUNK_BYTES = 8 << 20
 THREADS = 8
+SECOND_NS = 10**9
 
 Rows = dict[str, np.ndarray]
 
@@ -62,19 +67,91 @@ def is_valid(records: np.ndarray) -> np.ndarray:
     return np.isfinite(records["norm"]) & (records["least"] > 0)
 
 
+def is_used(records: np.ndarray) -> np.ndarray:
+    return records["key"] != b""
+
+
+def identities(records: np.ndarray) -> np.ndarray:
+    """Equal for rows with the same input and the same bytes. A GPU may not give the same bytes twice."""
+    pairs = np.empty(len(records), [("key", KEY), ("checksum", "<u8")])
+    pairs["key"], pairs["checksum"] = records["key"], records["checksum"]
+    return pairs.view(f"S{pairs.itemsize}")
+
+
 @dataclass(frozen=True)
 class Block:
     folder: Path
     records_file: Path
     tensors: dict[str, TensorSpec]
-    published: bool = False
+    rows: int | None = None
+    """The length that a version gives it. A shard has none."""
 
     def file(self, tensor: str) -> Path:
         return self.folder / f"{tensor}.memmap"
 
     @property
+    def files(self) -> list[Path]:
+        return [self.file(name) for name in self.tensors]
+
+    @property
+    def published(self) -> bool:
+        return self.rows is not None
+
+    @property
     def row_bytes(self) -> int:
         return sum(spec.row_bytes for spec in self.tensors.values())
+
+    @cached_property
+    def inodes(self) -> tuple[int, ...] | None:
+        """The same for blocks that are hard links of one another. None if a file is missing."""
+        try:
+            return tuple(file.stat().st_ino for file in self.files)
+        except FileNotFoundError:
+            return None
+
+    @property
+    def is_linked(self) -> bool:
+        return any(file.stat().st_nlink > 1 for file in self.files)
+
+    @property
+    def disk_bytes(self) -> int:
+        return sum(file.stat().st_blocks * 512 for file in self.files)
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether nothing has written to the files since `seal`."""
+        return self.inodes is not None and all(
+            file.stat().st_mtime_ns % SECOND_NS == 0 for file in self.files
+        )
+
+    def seal(self) -> None:
+        """Round the files' times to whole seconds, which a later write undoes.
+
+        They cannot be read-only instead: TensorDict maps such a file copy-on-write, which fails past RAM.
+        """
+        for file in self.files:
+            found = file.stat()
+            with suppress(PermissionError):  # another user's file
+                file.chmod(found.st_mode | stat.S_IWUSR)
+                os.utime(file, ns=(found.st_atime_ns, found.st_mtime_ns // SECOND_NS * SECOND_NS))
+
+    def link_to(self, target: "Block") -> bool:
+        target.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            for name in self.tensors:
+                os.link(self.file(name), target.file(name))
+        except OSError:  # a file system without hard links, or another user's file
+            for file in target.files:
+                file.unlink(missing_ok=True)
+            return False
+        return True
+
+    def shorten(self, rows: int) -> None:
+        """Only for a shard that nothing links. With no rows left, it is deleted."""
+        if not rows:
+            return shutil.rmtree(self.folder)
+        with writing(self) as writer:
+            return writer.end_at(rows)
 
     def records(self) -> np.ndarray:
         """The records of the rows that are really there: a shortened file still serves its first rows."""
@@ -96,19 +173,56 @@ class Block:
         }
 
     def save_records(self, records: np.ndarray) -> None:
-        self.records_file.parent.mkdir(parents=True, exist_ok=True)
-        np.save(self.records_file, records)
+        with replacing(self.records_file) as temporary, temporary.open("wb") as file:
+            np.save(file, records)
 
-    def damaged_rows(self) -> np.ndarray:
-        """The numbers of the rows whose bytes no longer match their checksums."""
-        records, step = self.records(), max(1, CHUNK_BYTES // self.row_bytes)
+    def damaged_rows(self, records: np.ndarray | None = None) -> np.ndarray:
+        """The numbers of the used rows whose bytes no longer match their checksums."""
+        known = self.records() if records is None else records
+        step = max(1, CHUNK_BYTES // self.row_bytes)
 
         def differs(first: int) -> np.ndarray:
-            expected = records["checksum"][first : first + step]
-            return first + np.flatnonzero(checksums(self.read(first, len(expected))) != expected)
+            if not (used := is_used(part := known[first : first + step])).any():
+                return np.zeros(0, int)
+            return first + np.flatnonzero(used & (checksums(self.read(first, len(part))) != part["checksum"]))
 
         with ThreadPoolExecutor(THREADS) as threads:
-            return np.concatenate([np.zeros(0, int), *threads.map(differs, range(0, len(records), step))])
+            return np.concatenate([np.zeros(0, int), *threads.map(differs, range(0, len(known), step))])
+
+
+@dataclass(frozen=True)
+class SharedFiles:
+    """Blocks that are hard links of the same files. Each knows some of the rows."""
+
+    blocks: list[Block]
+
+    @cached_property
+    def _lengths(self) -> list[float]:
+        block = self.blocks[0]
+        return [block.file(name).stat().st_size / spec.row_bytes for name, spec in block.tensors.items()]
+
+    @property
+    def rows_on_disk(self) -> int:
+        """0 unless every file ends at the end of the same row."""
+        first, *others = self._lengths
+        return int(first) if first.is_integer() and all(other == first for other in others) else 0
+
+    @cached_property
+    def records(self) -> np.ndarray:
+        merged = np.zeros(int(min(self._lengths)), RECORD)
+        for block in self.blocks:
+            records = block.records()[: len(merged)]
+            merged[: len(records)][is_used(records)] = records[is_used(records)]
+        return merged
+
+
+def group_by_files(blocks: Iterable[Block]) -> list[SharedFiles]:
+    """In the order of their first blocks. Blocks that lack a file are left out."""
+    groups: dict[tuple[int, ...], list[Block]] = {}
+    for block in blocks:
+        if block.inodes:
+            groups.setdefault(block.inodes, []).append(block)
+    return list(map(SharedFiles, groups.values()))
 
 
 class BlockWriter:
@@ -132,6 +246,10 @@ class BlockWriter:
             written = os.pwrite(self._descriptors[name], rest, offset)
             rest, offset = rest[written:], offset + written
 
+    def sync(self) -> None:
+        for descriptor in self._descriptors.values():
+            os.fsync(descriptor)
+
     def end_at(self, rows: int) -> None:
         for name, spec in self._tensors.items():
             os.ftruncate(self._descriptors[name], rows * spec.row_bytes)
@@ -139,11 +257,10 @@ class BlockWriter:
 
 @contextmanager
 def writing(block: Block) -> Iterator[BlockWriter]:
-    """The files are made read-only, so that a trainer's in-place operation cannot reach the disk."""
     block.folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as files:
         descriptors = {}
         for name in block.tensors:
-            descriptors[name] = os.open(block.file(name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o444)
+            descriptors[name] = os.open(block.file(name), os.O_WRONLY | os.O_CREAT, 0o666)
             files.callback(os.close, descriptors[name])
         yield BlockWriter(block.tensors, descriptors)

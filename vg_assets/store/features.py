@@ -1,7 +1,7 @@
 """Everything stored of one feature version: shards, published rows, and rows that failed."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,23 +10,26 @@ import numpy as np
 import pandas as pd
 
 from vg_assets.encoders.spec import TensorSpec
-from vg_assets.store.blocks import RECORD, Block, BlockWriter, Rows, record_rows, writing
-from vg_assets.store.disk import commit_folder, read_json, unique_name, write_json
+from vg_assets.media.requests import PROBE_VERSION
+from vg_assets.store.blocks import (
+    RECORD,
+    Block,
+    BlockWriter,
+    Rows,
+    group_by_files,
+    identities,
+    record_rows,
+    writing,
+)
+from vg_assets.store.disk import commit_folder, locked, read_json, unique_name, write_json
 from vg_assets.store.keys import KEY, plain
 from vg_assets.store.ledger import Ledger
 from vg_assets.store.locations import RowLocations
 from vg_assets.store.store import Store
 from vg_assets.store.version import Version
 
-
-def read_tensors(stored: dict[str, Any]) -> dict[str, TensorSpec]:
-    return {name: TensorSpec(**spec) for name, spec in stored.items()}
-
-
-def published_block(version: Version, entry: dict[str, Any]) -> Block:
-    """The block that one entry of a manifest's `features` describes."""
-    tensors = read_tensors(entry["tensors"])
-    return Block(version.path / entry["folder"], version.path / entry["records"], tensors, published=True)
+PADDED_SHARE = 8
+"""A zero-padded row is taken to fill an eighth of its size on disk."""
 
 
 class Shard:
@@ -51,7 +54,8 @@ class FeatureStore:
     @classmethod
     def all_in(cls, store: Store) -> Iterator["FeatureStore"]:
         for file in sorted(store.features.glob("*/feature.json")):
-            yield cls(store, file.parent.name, read_tensors(read_json(file)["tensors"]))
+            tensors = {name: TensorSpec(**spec) for name, spec in read_json(file)["tensors"].items()}
+            yield cls(store, file.parent.name, tensors)
 
     @property
     def folder(self) -> Path:
@@ -59,12 +63,20 @@ class FeatureStore:
 
     @property
     def failures(self) -> Ledger:
-        """`key`, `reason`, `detail` of the clips that could not be decoded for this feature."""
-        return Ledger(self.folder / "failures", ("key",))
+        """`key`, `reason`, `detail` of the clips that could not be decoded for this feature.
+
+        A release that probes files in another way may also decode them, so it tries them again.
+        """
+        return Ledger(self.folder / f"failures-{PROBE_VERSION}", ("key",))
 
     @property
     def _revoked(self) -> Ledger:
         return Ledger(self.folder / "revoked", ("row",))
+
+    def expected_bytes(self, rows: int) -> int:
+        return rows * sum(
+            t.row_bytes // (PADDED_SHARE if t.zero_padded else 1) for t in self.tensors.values()
+        )
 
     def register(self, description: dict[str, Any]) -> None:
         if not (file := self.folder / "feature.json").exists():
@@ -78,9 +90,17 @@ class FeatureStore:
 
     def published(self, versions: Iterable[Version]) -> Iterator[Block]:
         for version in versions:
-            for entry in version.manifest["features"]:
-                if entry["fingerprint"] == self.fingerprint:
-                    yield published_block(version, entry)
+            for entry in version.manifest.features:
+                if entry.fingerprint == self.fingerprint and version.state == "whole":
+                    yield version.block(entry)
+
+    def reading(self) -> AbstractContextManager[bool]:
+        """Shards keep their rows inside this block."""
+        return locked(self.folder / "lock", shared=True)
+
+    def shrinking(self) -> AbstractContextManager[bool]:
+        """Gives whether no other build is `reading`."""
+        return locked(self.folder / "lock", wait=False)
 
     @contextmanager
     def new_shard(self) -> Iterator[Shard]:
@@ -95,8 +115,27 @@ class FeatureStore:
                 block.save_records(shard.records)
                 self.commit_shard(staged, name)
 
-    def commit_shard(self, staged: Path, name: str) -> None:
-        commit_folder(staged, self.folder / "shards" / name)
+    def commit_shard(self, staged: Path, name: str = "") -> Block:
+        commit_folder(staged, target := self.folder / "shards" / (name or unique_name()))
+        return self.block_in(target)
+
+    def add_shard(self, rows: RowLocations) -> None:
+        """Copy stored rows into a shard of their own."""
+        if len(rows):
+            with self.store.staging() as staged:
+                self.revoke(rows.copy_to(self.block_in(staged)))
+                self.commit_shard(staged)
+
+    def check_written_to(self, published: list[Block]) -> int:
+        """Read the published files that something has written to. Revokes their damaged rows, and counts them."""
+        count = 0
+        for files in group_by_files([*published, *self.shards()]):
+            if (block := files.blocks[0]).published and not block.is_sealed:
+                damaged = files.records[block.damaged_rows(files.records)]
+                count += int((~is_revoked(damaged, self.revoked())).sum())
+                self.revoke(damaged)
+                block.seal()
+        return count
 
     def revoke(self, records: np.ndarray) -> None:
         """Never serve these rows again, from any copy. The next build computes them anew."""
@@ -108,27 +147,34 @@ class FeatureStore:
 
     def locate(self, keys: np.ndarray, blocks: Iterable[Block]) -> RowLocations:
         """Find each key in the first of `blocks` that has it. Memory follows the keys, not the store."""
-        wanted, inverse = np.unique(keys.astype(KEY), return_inverse=True)
-        places = RowLocations(
-            [], np.full(len(wanted), -1), np.zeros(len(wanted), int), np.zeros(len(wanted), RECORD)
-        )
-        revoked, missing = self.revoked(), len(wanted)
-        for block in blocks:
-            if not missing:
-                break
+        return self._locate(keys.astype(KEY), blocks, lambda records: records["key"])
+
+    def locate_copies(self, records: np.ndarray, blocks: Iterable[Block]) -> RowLocations:
+        """Find rows with just these keys and checksums."""
+        return self._locate(identities(records), blocks, identities)
+
+    def _locate(
+        self, names: np.ndarray, blocks: Iterable[Block], name_rows: Callable[[np.ndarray], np.ndarray]
+    ) -> RowLocations:
+        wanted, inverse = np.unique(names, return_inverse=True)
+        missing, revoked = len(wanted), self.revoked()
+        found = RowLocations([], np.full(missing, -1), np.zeros(missing, int), np.zeros(missing, RECORD))
+        for block in blocks if missing else ():
             records = block.records()
-            slots = np.searchsorted(wanted, records["key"]).clip(max=len(wanted) - 1)
-            hits = (wanted[slots] == records["key"]) & (places.block[slots] < 0)
-            rows = np.flatnonzero(hits & ~is_revoked(records, revoked))
-            if len(rows):
+            there = name_rows(records)
+            slots = np.searchsorted(wanted, there).clip(max=len(wanted) - 1)
+            if len(
+                rows := np.flatnonzero(
+                    (wanted[slots] == there) & (found.block[slots] < 0) & ~is_revoked(records, revoked)
+                )
+            ):
                 slots, first = np.unique(slots[rows], return_index=True)
-                places.block[slots], places.row[slots] = len(places.blocks), rows[first]
-                places.records[slots] = records[rows[first]]
-                places.blocks.append(block)
-                missing -= len(slots)
-        places = places[inverse]
-        _prefer_same_row(places, keys)
-        return places
+                found.block[slots], found.row[slots] = len(found.blocks), rows[first]
+                found.records[slots] = records[rows[first]]
+                found.blocks.append(block)
+                if not (missing := missing - len(slots)):
+                    break
+        return found[inverse]
 
 
 def is_revoked(records: np.ndarray, revoked: np.ndarray) -> np.ndarray:
@@ -137,12 +183,10 @@ def is_revoked(records: np.ndarray, revoked: np.ndarray) -> np.ndarray:
     return np.isin(records["origin"] + records["key"], revoked)
 
 
-def _prefer_same_row(places: RowLocations, keys: np.ndarray) -> None:
-    """A block that repeats a key (one caption, many clips) can be linked only if each row is its own source."""
-    if len(places.blocks) == 1 and places.found.all() and (places.row != np.arange(len(keys))).any():
-        records = places.blocks[0].records()
-        if (
-            len(records) == len(keys)
-            and (records[["key", "origin"]] == places.records[["key", "origin"]]).all()
-        ):
-            places.row[:] = np.arange(len(keys))
+def has_revoked_rows(store: Store, version: Version) -> bool:
+    """Of a whole version."""
+    for entry in version.manifest.features:
+        revoked = FeatureStore(store, entry.fingerprint, entry.tensors).revoked()
+        if len(revoked) and is_revoked(version.block(entry).records(), revoked).any():
+            return True
+    return False

@@ -7,12 +7,33 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from vg_assets.encoders.spec import Inputs
 
 KEY = np.dtype("S32")
 
 
 def row_keys(inputs: Iterable[str]) -> np.ndarray:
     return np.fromiter((hashlib.sha256(text.encode()).hexdigest()[:32] for text in inputs), KEY)
+
+
+EMPTY_PROMPT = row_keys([""])
+
+
+def feature_keys(
+    inputs: Inputs, captions: pd.Series, clip_keys: pd.Series, revisions: pd.Series | None = None
+) -> np.ndarray:
+    """The key of each row, for an encoder with these inputs. `revisions` are its marks on the captions."""
+    if inputs == "clip":
+        return np.array(clip_keys.tolist(), KEY)
+    codes, distinct = pd.factorize(captions)
+    keys = row_keys(distinct.tolist())[codes]
+    marks = pd.Series("", index=captions.index) if revisions is None else revisions
+    marks = marks + clip_keys if inputs == "both" else marks
+    if (marked := (marks != "").to_numpy()).any():
+        keys[marked] = row_keys((keys[marked].astype(str) + marks[marked]).tolist())
+    return keys
 
 
 def plain(value: Any) -> Any:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from vg_assets.store.disk import replacing, unique_name
+from vg_assets.store.disk import is_writable, replacing, unique_name
 
 MERGE_ABOVE_FILES = 16
 
@@ -18,7 +18,8 @@ class Ledger:
     key: tuple[str, ...]
 
     def append(self, entries: pd.DataFrame) -> None:
-        if len(entries):
+        """In a read-only store nothing is remembered."""
+        if len(entries) and is_writable(self.folder):
             self._write(entries, unique_name())
 
     def read(self) -> pd.DataFrame | None:
@@ -29,7 +30,7 @@ class Ledger:
             except FileNotFoundError:  # merged by another reader since the listing
                 continue
             table = table.drop_duplicates(list(self.key), keep="last", ignore_index=True)
-            if len(files) > MERGE_ABOVE_FILES:
+            if len(files) > MERGE_ABOVE_FILES and is_writable(self.folder):
                 # Named after the newest file merged, so that entries added meanwhile still sort after it.
                 self._write(table, f"{files[-1].stem.partition('_')[0]}_{unique_name()}")
                 for file in files:

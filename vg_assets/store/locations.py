@@ -1,13 +1,13 @@
 """Where wanted rows lie, and how they are copied into one block."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from vg_assets.store.blocks import CHUNK_BYTES, THREADS, Block, Rows, checksums, writing
+from vg_assets.store.blocks import CHUNK_BYTES, RECORD, THREADS, Block, BlockWriter, Rows, checksums, writing
 
 
 class DamagedRows(Exception):
@@ -31,6 +31,25 @@ class RowLocations:
     def in_block(cls, block: Block, rows: np.ndarray) -> "RowLocations":
         return cls([block], np.zeros(len(rows), int), rows, block.records()[rows])
 
+    @classmethod
+    def join(cls, parts: list["RowLocations"]) -> "RowLocations":
+        """Of parts in which every row was found."""
+        firsts = np.cumsum([0, *(len(part.blocks) for part in parts)])
+        none = np.zeros(0, int)
+        return cls(
+            [block for part in parts for block in part.blocks],
+            np.concatenate([none, *(part.block + first for part, first in zip(parts, firsts, strict=False))]),
+            np.concatenate([none, *(part.row for part in parts)]),
+            np.concatenate([np.zeros(0, RECORD), *(part.records for part in parts)]),
+        )
+
+    def lie_in(self, blocks: list[Block]) -> np.ndarray:
+        return np.array([*(block in blocks for block in self.blocks), False])[self.block]
+
+    @property
+    def published(self) -> np.ndarray:
+        return np.array([*(block.published for block in self.blocks), False])[self.block]
+
     @property
     def found(self) -> np.ndarray:
         return self.block >= 0
@@ -53,50 +72,33 @@ class RowLocations:
             return read[runs[0]]
         return {name: np.concatenate([read[run][name] for run in runs]) for name in read[runs[0]]}
 
-    def linkable_block(self) -> Block | None:
-        """The published block that holds exactly these rows in this order, if one does."""
-        if not len(self) or (self.block != self.block[0]).any() or (self.row != np.arange(len(self))).any():
-            return None
-        block = self.blocks[self.block[0]]
-        exact = all(
-            block.file(name).stat().st_size == len(self) * spec.row_bytes
-            for name, spec in block.tensors.items()
-        )
-        return block if exact and block.published else None
+    def copy_rows(self, writer: BlockWriter | None, positions: np.ndarray) -> np.ndarray:
+        """Write each row at its position, or only read it. Returns which rows fail their checksums."""
 
-    def copy_to(self, target: Block) -> None:
-        """Hard-link where a published block is already what is wanted. Otherwise copy, checking every row."""
-        target.save_records(self.records)
-        if (source := self.linkable_block()) and _link(source, target):
-            return
-        with writing(target) as writer, ThreadPoolExecutor(THREADS) as threads:
+        def copy(span: slice) -> np.ndarray:
+            rows, places = self[span].read(), positions[span]
+            breaks = np.flatnonzero(np.diff(places) != 1) + 1
+            for first, end in pairwise([0, *breaks, len(places)]):
+                if writer:
+                    writer.write(int(places[first]), {name: value[first:end] for name, value in rows.items()})
+            return checksums(rows) != self.records["checksum"][span]
 
-            def copy(span: slice) -> np.ndarray:
-                part = self[span]
-                rows = part.read()
-                writer.write(span.start, rows)
-                return part.records[checksums(rows) != part.records["checksum"]]
-
+        if not len(self):
+            return np.zeros(0, bool)
+        with ThreadPoolExecutor(THREADS) as threads:
             try:
-                damaged = np.concatenate(list(threads.map(copy, self.spans(target.row_bytes))))
+                return np.concatenate(list(threads.map(copy, self.spans(self.blocks[0].row_bytes))))
             finally:
                 threads.shutdown(cancel_futures=True)
+
+    def copy_to(self, target: Block) -> np.ndarray:
+        """Make a new block of the rows. Those that fail their checksums are left unused, and returned."""
+        with writing(target) as writer:
+            damaged = self.copy_rows(writer, np.arange(len(self)))
             writer.end_at(len(self))
-        if len(damaged):
-            raise DamagedRows(damaged)
+        target.save_records(np.where(damaged, np.zeros(1, RECORD), self.records))
+        return self.records[damaged]
 
     def spans(self, row_bytes: int) -> Iterator[slice]:
         step = max(1, CHUNK_BYTES // row_bytes)
         return (slice(first, first + step) for first in range(0, len(self), step))
-
-
-def _link(source: Block, target: Block) -> bool:
-    target.folder.mkdir(parents=True, exist_ok=True)
-    try:
-        for name in source.tensors:
-            os.link(source.file(name), target.file(name))
-    except OSError:  # a file system without hard links, or another user's file
-        for name in source.tensors:
-            target.file(name).unlink(missing_ok=True)
-        return False
-    return True

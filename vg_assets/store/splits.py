@@ -1,5 +1,6 @@
 """One split's folder: its versions, which of them is current, and which are pinned."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -7,13 +8,13 @@ from pathlib import Path
 
 from vg_assets.errors import VgAssetsError
 from vg_assets.store.disk import commit_folder, locked, replacing
-from vg_assets.store.version import NoManifest, Version
+from vg_assets.store.version import MANIFEST, NoManifest, Version, manifest_copy
 
 LATENT_STATS, REPORT, PREVIEWS = DERIVED = "latent_stats.json", "report.html", "previews"
 """What a version's `reports` folder holds."""
 
 
-def _number(name: str) -> int:
+def version_number(name: str) -> int:
     """`v0003-ab12cd34`, `v3` and `3` all give 3. Anything else gives 0."""
     digits = name.removeprefix("v").partition("-")[0]
     return int(digits) if digits.isdecimal() else 0
@@ -28,7 +29,7 @@ class SplitFolder:
 
     @property
     def work(self) -> Path:
-        """The last caption table and clip index, and notes between steps."""
+        """Each stage's last table, and notes between steps."""
         return self.path / "work"
 
     def reports(self, version: Version) -> Path:
@@ -40,16 +41,16 @@ class SplitFolder:
         (self.work / "lock").touch()
 
     @contextmanager
-    def changing(self) -> Iterator[None]:
-        """One process at a time publishes a version or moves `current`."""
+    def reporting(self) -> Iterator[None]:
+        """One process at a time writes to `reports`."""
         self.create()
         with locked(self.work / "lock"):
             yield
 
     def versions(self) -> list[Version]:
-        """Oldest first."""
+        """Oldest first, packed and forgotten ones too."""
         found = []
-        for folder in sorted(self.path.glob("versions/v*"), key=lambda folder: _number(folder.name)):
+        for folder in sorted(self.path.glob("versions/v*"), key=lambda folder: version_number(folder.name)):
             with suppress(NoManifest):
                 version = Version.open(folder)
                 if version.name == folder.name:  # a user's copy is not ours to serve or delete
@@ -62,23 +63,41 @@ class SplitFolder:
         except NoManifest:
             return None
 
+    def last(self) -> Version | None:
+        """What a new version follows: `current` or, where a copy has lost that link, the newest."""
+        return self.current() or next(reversed(self.versions()), None)
+
+    def named(self, name: str) -> Version | None:
+        if name == "current":
+            return self.current()
+        number = None if "-" in name else version_number(name)
+        return next((v for v in self.versions() if name == v.name or number == version_number(v.name)), None)
+
     def find(self, name: str) -> Version:
-        if name == "current" and (current := self.current()):
-            return current
-        versions = self.versions()
-        for version in versions:
-            if name == version.name or ("-" not in name and _number(name) == _number(version.name)):
-                return version
-        choices = ", ".join(version.name for version in versions) or "none; run `vg-assets build`"
+        if version := self.named(name):
+            return version
+        choices = ", ".join(version.name for version in self.versions()) or "none; run `vg-assets build`"
         raise VgAssetsError(f"{self} has no version {name!r}. Its versions: {choices}.")
 
     def next_name(self, digest: str) -> str:
-        last = max((_number(folder.name) for folder in self.path.glob("versions/v*")), default=0)
+        last = max((version_number(folder.name) for folder in self.path.glob("versions/v*")), default=0)
         return f"v{last + 1:04d}-{digest[:8]}"
 
     def add(self, staged: Version) -> Version:
+        (staged.path / MANIFEST).write_text(
+            staged.manifest.model_dump_json(indent=2) + "\n", encoding="utf-8"
+        )
         commit_folder(staged.path, target := self.path / "versions" / staged.name)
+        self.copy_manifests()
         return Version.open(target)
+
+    def copy_manifests(self) -> None:
+        for folder in self.path.glob("versions/v*"):
+            if not manifest_copy(folder).exists():
+                with suppress(NoManifest):
+                    Version.open(folder)
+                    with replacing(manifest_copy(folder)) as temporary:
+                        shutil.copyfile(folder / MANIFEST, temporary)
 
     def make_current(self, version: Version) -> None:
         version.require_whole()

@@ -1,9 +1,10 @@
-"""One output folder: what lies where, its format, and the lock that builds share."""
+"""One output folder: what lies where, its format, and the locks that builds share."""
 
 import errno
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,10 +13,12 @@ import pandas as pd
 from vg_assets.errors import VgAssetsError
 from vg_assets.sources.files import stamp
 from vg_assets.sources.local import is_settled
-from vg_assets.store.disk import file_sha256, locked, read_json, unique_name, write_json
+from vg_assets.store.disk import file_sha256, is_writable, locked, read_json, unique_name, write_json
 from vg_assets.store.ledger import Ledger
+from vg_assets.store.manifest import FORMAT
 from vg_assets.store.splits import SplitFolder
-from vg_assets.store.version import FORMAT, Version, check_format
+from vg_assets.store.undo import UNDO, roll_back
+from vg_assets.store.version import Version, check_format
 
 
 def size_text(count: float) -> str:
@@ -40,7 +43,10 @@ class Store:
 
     @property
     def downloads(self) -> Path:
-        return self.root / "downloads"
+        """In the user's cache where the store is read-only."""
+        if is_writable(self.root):
+            return self.root / "downloads"
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vg_assets", "downloads")
 
     @property
     def unfinished(self) -> Path:
@@ -62,9 +68,10 @@ class Store:
     def open(self) -> "Store":
         """Make the store if it is new, and refuse one from a newer release."""
         marker = self.root / "format.json"
-        if (found := read_json(marker)) is None:
-            write_json(marker, found := {"format": FORMAT})
-        check_format(found["format"], self.output)
+        if found := read_json(marker):
+            check_format(found["format"], self.output)
+        elif is_writable(marker):
+            write_json(marker, {"format": FORMAT})
         return self
 
     @contextmanager
@@ -81,6 +88,27 @@ class Store:
                 "Free some space, with `vg-assets gc` perhaps, and build again."
             ) from error
 
+    def in_run(self) -> AbstractContextManager[bool]:
+        """Around all the steps of a build, so that `gc` cannot come between two of them."""
+        return locked(self.open().root / "runs.lock", shared=True)
+
+    def between_runs(self) -> AbstractContextManager[bool]:
+        return locked(self.open().root / "runs.lock", wait=False)
+
+    @contextmanager
+    def publishing(self) -> Iterator[None]:
+        """One process at a time writes a version or moves `current`: splits may share tensor files."""
+        with self.in_use(), locked(self.root / "publishing.lock"):
+            self.upgrade()
+            for note in self.unfinished.glob(f"*/{UNDO}"):
+                roll_back(note.parent)
+            yield
+
+    def upgrade(self) -> None:
+        """Call before a change that an earlier release would misread."""
+        if read_json(self.root / "format.json")["format"] < FORMAT:
+            write_json(self.root / "format.json", {"format": FORMAT})
+
     @contextmanager
     def alone(self) -> Iterator[bool]:
         """Gives whether no build is using the store; if so, none starts until the block ends."""
@@ -95,6 +123,7 @@ class Store:
         try:
             yield folder
         finally:
+            roll_back(folder)
             with suppress(FileNotFoundError):
                 shutil.rmtree(folder)
 

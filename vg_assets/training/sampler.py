@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Iterator, Sized
+from typing import Any
 
 import numpy as np
-from torch.utils.data import Sampler
+import pandas as pd
+from torch.utils.data import ConcatDataset, Sampler, Subset
 
 from vg_assets.errors import VgAssetsError
 from vg_assets.training.ranks import current_rank, world_size
@@ -12,6 +14,8 @@ from vg_assets.training.ranks import current_rank, world_size
 
 class BucketBatchSampler(Sampler[list[int]]):
     """Yields batches that each lie in one of `dataset.buckets`; a dataset without them is one bucket.
+
+    It sees through `ConcatDataset` and `Subset`, which `random_split` gives.
 
     At every step all ranks get the same bucket and the same number of rows, so none waits for another.
     To that end a bucket's last step repeats up to `num_replicas - 1` rows, or with `drop_last` is left out
@@ -37,7 +41,11 @@ class BucketBatchSampler(Sampler[list[int]]):
         self._rank, self._num_replicas = rank, num_replicas
         if not 0 <= self.rank < self.num_replicas:
             raise VgAssetsError(f"rank is {self.rank}, not in 0..{self.num_replicas - 1}.")
-        buckets = np.asarray(getattr(dataset, "buckets", np.zeros(len(dataset))))
+        buckets = (
+            np.asarray(dataset.buckets)
+            if hasattr(dataset, "buckets")
+            else pd.factorize(_bucket_names(dataset))[0]
+        )
         self._buckets = [np.flatnonzero(buckets == bucket) for bucket in np.unique(buckets)]
 
     # Looked up late, so that a sampler made before the process group still divides the rows.
@@ -77,3 +85,18 @@ class BucketBatchSampler(Sampler[list[int]]):
     def _starts(self, rows: np.ndarray) -> range:
         step_rows = self.batch_size * self.num_replicas
         return range(0, len(rows) - (step_rows - 1 if self.drop_last else 0), step_rows)
+
+
+def _bucket_names(dataset: Any) -> np.ndarray:
+    """For each row, a name that it shares with the rows that it can be batched with, in any dataset."""
+    if hasattr(dataset, "bucket_shapes"):
+        return np.array(dataset.bucket_shapes, object)[dataset.buckets]
+    if hasattr(dataset, "buckets"):
+        return np.array(
+            [f"{id(dataset)} {bucket}" for bucket in np.asarray(dataset.buckets).tolist()], object
+        )
+    if isinstance(dataset, Subset):
+        return _bucket_names(dataset.dataset)[np.asarray(dataset.indices, int)]
+    if isinstance(dataset, ConcatDataset):
+        return np.concatenate([_bucket_names(part) for part in dataset.datasets])
+    return np.full(len(dataset), "", object)

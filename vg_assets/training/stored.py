@@ -9,6 +9,7 @@ import math
 import mmap
 import sys
 import weakref
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -101,6 +102,9 @@ class Memmaps:
     def __reduce__(self) -> tuple:
         return Memmaps, (self.folder,)
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
     def __contains__(self, name: str) -> bool:
         return name in self._arrays
 
@@ -122,7 +126,7 @@ class Memmaps:
         if not array.size:
             return torch.tensor(array)
         with self._file(name).open("rb") as file:
-            private = mmap.mmap(file.fileno(), 0, flags=mmap.MAP_PRIVATE | _NO_RESERVE)
+            private = mmap.mmap(file.fileno(), array.nbytes, flags=mmap.MAP_PRIVATE | _NO_RESERVE)
         return torch.from_numpy(np.frombuffer(private, array.dtype).reshape(array.shape))
 
     def _file(self, name: str) -> Path:
@@ -134,7 +138,7 @@ class Memmaps:
             return np.empty(shape, dtype)
         if not file.is_file():
             raise VgAssetsError(f"{file} is missing.")
-        if (size := file.stat().st_size) != needed:
+        if (size := file.stat().st_size) < needed:  # later versions add their rows to the same file
             raise VgAssetsError(f"{file} has {size} bytes, not {needed}.")
         return np.asarray(np.memmap(file, dtype, mode="r", shape=shape))
 

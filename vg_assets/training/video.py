@@ -1,7 +1,6 @@
-"""The reader for the `scepter`, `cogvideox` and `wan` recipes."""
+"""The reader for the video recipes. The manifest tells it all that it needs of a model family."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,12 +13,9 @@ from vg_assets.training.ranks import current_rank
 from vg_assets.training.reader import Reader
 from vg_assets.training.stored import HeldVersion, Index, Memmaps, new_tensor
 
-RECIPES = ("scepter", "cogvideox", "wan")
 MODES = ("train", "eval", "test")
 NOT_META = ("label", "bucket", "bucket_row", "text_row")
 EMPTY_PROMPT_ROW = 0
-WAN_MASK_CHANNELS = 4
-"""One for each of the frames that a latent frame stands for."""
 FLOAT = np.dtype("f4")
 
 
@@ -40,11 +36,11 @@ class VideoGenDataset(Reader):
     ) -> None:
         self.version = HeldVersion(Path(path))
         folder, manifest = self.version.path, self.version.manifest
-        self.recipe: str = manifest["recipe"]
+        self.recipe: str = manifest.recipe
         self.mode, self.video = mode, video
-        self.p_zero: float = manifest["settings"].get("p_zero", 0.0) if p_zero is None else p_zero
-        if self.recipe not in RECIPES:
-            raise VgAssetsError(f"{folder} is of the recipe {self.recipe!r}, not one of {RECIPES}.")
+        self.p_zero: float = manifest.settings.get("p_zero", 0.0) if p_zero is None else p_zero
+        if "scale" not in manifest.reader:
+            raise VgAssetsError(f"{folder} is of the recipe {self.recipe!r}, which has no video latents.")
         if mode not in MODES:
             raise VgAssetsError(f"mode is {mode!r}, not one of {MODES}.")
         if not 0 <= self.p_zero <= 1:
@@ -53,12 +49,24 @@ class VideoGenDataset(Reader):
         self.index = Index(folder / INDEX)
         self._rows = _RowLocations(self.index)
         self._tensors = [Memmaps(folder / MEMMAP / name) for name in self._rows.bucket_names]
-        self._text = Memmaps(folder / MEMMAP / "text") if self.recipe != "scepter" else None
+        self._texts = {
+            column: Memmaps(text)
+            for column in self.index.columns
+            if column.endswith("_row") and (text := folder / MEMMAP / column.removesuffix("_row")).is_dir()
+        }
+        # Of an encoder that saw both the caption and a frame. It has no row for the empty prompt.
+        self._paired = {
+            (entry.row_column, entry.bucket): Memmaps(folder / entry.folder)
+            for entry in manifest.features
+            if entry.inputs == "both"
+        }
+        self._not_meta = {*NOT_META, *(entry.row_column for entry in manifest.features)}
+        self._mask_channels: int = manifest.reader.get("image_mask_channels", 0)
         if video and not all("video" in tensors for tensors in self._tensors):
             raise VgAssetsError(f"{folder} stores no pixels. Set `keep_video: true` and build it again.")
         self._by_channel = {
             name: np.asarray(values, FLOAT).reshape(-1, 1, 1, 1)
-            for name, values in manifest["reader"].items()
+            for name, values in manifest.reader.items()
             if name in ("shift", "scale", "image_scale")
         }
         self._parent_rank = 0
@@ -71,6 +79,28 @@ class VideoGenDataset(Reader):
     def buckets(self) -> np.ndarray:
         """For each row, the number of its bucket. Rows of one bucket have one shape."""
         return self._rows.bucket
+
+    @property
+    def bucket_shapes(self) -> list[str]:
+        """For each bucket, text that is equal for buckets of two sets if their items can share a batch."""
+        meta = sorted(set(self.index.columns) - self._not_meta)
+        text = [
+            (name, each[name].shape[1:])
+            for each in (*self._texts.values(), *self._paired.values())
+            for name in each
+        ]
+        return [
+            repr(
+                [
+                    [(name, own[name].shape[1:]) for name in sorted(own)],
+                    text,
+                    meta,
+                    self.video,
+                    self._mask_channels,
+                ]
+            )
+            for own in self._tensors
+        ]
 
     @staticmethod
     def collate_fn(batch: Sequence[dict[str, Any]]) -> dict[str, list]:
@@ -94,12 +124,17 @@ class VideoGenDataset(Reader):
             "video_latent": latent,
             "prompt": ["" if drop else label for label, drop in zip(labels, dropped, strict=True)],
             "meta": {
-                name: self.index.take(name, rows) for name in self.index.columns if name not in NOT_META
+                name: self.index.take(name, rows) for name in self.index.columns if name not in self._not_meta
             },
         }
-        if self._text is not None:
-            text_rows = np.where(dropped, EMPTY_PROMPT_ROW, self._rows.text_row[rows])
-            batch["text_features"] = self._text.take("text_features", text_rows, pin_memory)
+        for column, text in self._texts.items():
+            text_rows = np.where(dropped, EMPTY_PROMPT_ROW, self._rows.numbers(column)[rows])
+            batch |= {name: text.take(name, text_rows, pin_memory) for name in text}
+        for (column, bucket), paired in self._paired.items():
+            if bucket == tensors.folder.name:
+                batch |= {
+                    name: paired.take(name, self._rows.numbers(column)[rows], pin_memory) for name in paired
+                }
         if "image_mean" in tensors:
             batch["image_latent"] = self._condition(tensors, places, random, pin_memory)
         if "image" in tensors:
@@ -130,11 +165,11 @@ class VideoGenDataset(Reader):
         self, tensors: Memmaps, places: np.ndarray, random: np.random.Generator, pin_memory: bool
     ) -> torch.Tensor:
         """What the diffusers pipeline joins to the noisy latent's channels, as B x C x F x H x W."""
-        wan = self.recipe == "wan"
         image = tensors["image_mean"][places]
-        self._to_latent(image, "image_scale", None if wan else tensors["image_std"][places], random)
-        # Wan puts a mask of the first frame before the channels. CogVideoX puts zeros after the first frame.
-        mask = WAN_MASK_CHANNELS if wan else 0
+        std = tensors["image_std"][places] if "image_std" in tensors else None
+        self._to_latent(image, "image_scale", std, random)
+        # A mask of the first frame may come before the channels. Zeros follow a condition of one frame.
+        mask = self._mask_channels
         channels, *sizes = tensors["mean"].shape[1:]
         condition = new_tensor((len(places), mask + channels, *sizes), FLOAT, pin_memory)
         values = condition.numpy()
@@ -150,15 +185,17 @@ class _RowLocations:
     def __init__(self, index: Index) -> None:
         index.require("id", "label", "bucket", "bucket_row")
         self._index = index
+        self._numbers: dict[str, np.ndarray] = {}
         self.bucket_names, self.bucket = index.categories("bucket")
         self.bucket_row = index.numbers("bucket_row")
 
     def __reduce__(self) -> tuple:
         return _RowLocations, (self._index,)
 
-    @cached_property
-    def text_row(self) -> np.ndarray:
-        return self._index.numbers("text_row")
+    def numbers(self, column: str) -> np.ndarray:
+        if column not in self._numbers:
+            self._numbers[column] = self._index.numbers(column)
+        return self._numbers[column]
 
 
 def _pixels(frames: np.ndarray, pin_memory: bool) -> torch.Tensor:

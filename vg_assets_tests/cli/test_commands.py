@@ -19,6 +19,7 @@ def test_build_prints_one_json_list(project, cli):
         "version": project.version().name,
         "rows": 2,
         "rejected": 1,
+        "path": str(project.version().path),
         "computed": {"text_latents": 3, "audio_latents": 2, "clip_features": 2, "sync_features": 2},
         "reused": {"text_latents": 0, "audio_latents": 0, "clip_features": 0, "sync_features": 0},
     }
@@ -119,7 +120,7 @@ def test_versions_diff_pin_restore_and_gc(project, cli):
     assert "removed, 1: new" in cli(project, "diff", "vgg", "train", "v2", "v1").out
 
     assert cli(project, "pin", "vgg", "train", "1").out.strip() == str(first.path)
-    assert "Deleted vgg" not in cli(project, "gc").out
+    assert "Packed vgg" not in cli(project, "gc").out
     listed = json.loads(cli(project, "versions", "--json").out)
     assert [(each["current"], each["pinned"]) for each in listed] == [(False, True), (True, False)]
 
@@ -127,10 +128,10 @@ def test_versions_diff_pin_restore_and_gc(project, cli):
     assert project.table()["id"].tolist() == ["c0", "c1", "c2", "c3"]
     assert project.build() == {}
     cli(project, "unpin", "vgg", "train", "v1")
-    assert f"Would delete vgg/train {first.name}" in cli(project, "gc", "--dry-run").out
-    assert first.path.exists()
+    assert f"Would pack vgg/train {first.name}" in cli(project, "gc", "--dry-run").out
+    assert (first.path / "memmap").exists()
     cli(project, "gc")
-    assert not first.path.exists()
+    assert not (first.path / "memmap").exists()
 
 
 def test_verify(project, cli):

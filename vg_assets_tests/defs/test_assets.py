@@ -8,16 +8,18 @@ import numpy as np
 import pytest
 
 from vg_assets import build_definitions
+from vg_assets.config import load_config
 from vg_assets.errors import VgAssetsError
+from vg_assets.pipeline.selection import choose_splits
 from vg_assets_tests.defs.runs import materialize, materialized
 from vg_assets_tests.project import MEDIA_ASSETS, toy
 
 GRAPH = {
     "captions": set(),
-    "text_latents": {"captions"},
     "clip_index": {"captions"},
-    **{asset: {"clip_index"} for asset in MEDIA_ASSETS},
-    "training_set": {"clip_index", "text_latents", *MEDIA_ASSETS},
+    "select": {"clip_index"},
+    **{asset: {"select"} for asset in ("text_latents", *MEDIA_ASSETS)},
+    "training_set": {"select", "text_latents", *MEDIA_ASSETS},
     "latent_stats": {"training_set"},
     "previews": {"training_set"},
 }
@@ -67,7 +69,7 @@ def test_every_materialization_says_what_it_holds(project):
         assert event.metadata["dagster/column_schema"].schema.columns, name
         assert event.metadata["dagster/partition_row_count"].value > 0, name
         assert (project.output / event.metadata["path"].path).exists(), name
-    assert project.version().manifest["dagster_run"] == result.run_id
+    assert project.version().manifest.dagster_run == result.run_id
 
     mean = project.tensors()["mean"].astype(np.float64)
     channels = [record.data for record in found["latent_stats"].metadata["by channel"].records]
@@ -129,6 +131,7 @@ def test_splits_come_from_a_split_column(project):
     project.add_clips(4)
     (project.folder / "all.csv").write_text("id,caption,split\nc0,a,Train\nc1,b,test\nc2,c,train\nc3,d,\n")
     project.dataset |= {"splits": {}, "captions": "all.csv"}
+    assert materialize(project, only=["captions"]).success  # loading the definitions reads no caption file
     assert specs(project)["captions"].partitions_def.get_partition_keys() == ["train", "test"]
     for split, ids, rejected in (("train", ["c0", "c2"], {"c3": "bad_row"}), ("test", ["c1"], {})):
         project.build(split)
@@ -136,7 +139,7 @@ def test_splits_come_from_a_split_column(project):
 
     (project.folder / "all.csv").write_text("id,caption,split\nc0,a,../../outside\n")
     with pytest.raises(VgAssetsError, match="cannot name a folder"):
-        specs(project)
+        choose_splits(load_config(project.save()), None, None)
 
 
 def test_a_bad_schedule_is_named(project):
@@ -154,10 +157,10 @@ def test_only_the_changed_split_shows_as_unsynced(project, tmp_path):
         ... on AssetNode { staleStatusByPartition(partitions: ["train", "val"]) } } }"""
     with dg.DagsterInstance.local_temp(str(tmp_path), {"telemetry": {"enabled": False}}) as instance:
         for split in ("train", "val"):
-            materialize(project, split, ["captions", "text_latents"], instance)
+            materialize(project, split, ["captions", "clip_index", "select", "text_latents"], instance)
         project.write_captions([rows[0], ("c1", "edited")])
         for split in ("train", "val"):
-            materialize(project, split, ["captions"], instance)
+            materialize(project, split, ["captions", "clip_index", "select"], instance)
     command = [Path(sys.executable).with_name("dagster-graphql"), "-m", "vg_assets.definitions", "-t", query]
     environment = os.environ | {"DAGSTER_HOME": str(tmp_path), "VG_ASSETS_CONFIG": str(project.config_file)}
     (tmp_path / "dagster.yaml").write_text("telemetry: {enabled: false}")

@@ -7,8 +7,7 @@ import pytest
 
 from vg_assets import build_definitions
 from vg_assets.errors import VgAssetsError
-from vg_assets.pipeline.publish import publish
-from vg_assets.store.blocks import BlockWriter
+from vg_assets.stages.publish import stage
 from vg_assets_tests.defs.runs import failed_checks, materialize, materialized
 
 
@@ -43,7 +42,7 @@ def test_a_blocking_check_fails(project, fault, settings, planted, only, check, 
     assert re.search(message, failed_checks(result)[check])
     assert "training_set" not in materialized(result)
     with pytest.raises(VgAssetsError, match=message):
-        publish(project.encode())
+        project.encode().publish()
     assert project.version().name == version
 
 
@@ -69,10 +68,10 @@ def test_publishing_refuses_tensors_of_another_length(project, monkeypatch):
     version = project.version().name
     project.add_clips(3)
     build = project.encode()
-    end_at = BlockWriter.end_at
-    monkeypatch.setattr(BlockWriter, "end_at", lambda writer, rows: end_at(writer, rows + 1))
-    with pytest.raises(VgAssetsError, match=r"memmap/mean has 4 rows, and index.tsv calls for 3"):
-        publish(build)
+    write = stage.write_block
+    monkeypatch.setattr(stage, "write_block", lambda *arguments: write(*arguments)[:-1])
+    with pytest.raises(VgAssetsError, match=r"text_latents has 2 rows, and index.tsv calls for 3"):
+        build.publish()
     assert project.version().name == version
 
 
@@ -100,7 +99,9 @@ def test_twins_and_clips_in_two_splits_warn_and_block_nothing(project):
     project.write_clip("twin", 1)
     project.write_clip("c5", 5)
     project.write_captions([("twin", "a"), ("c1", "b"), ("c5", "c"), ("c5", "d")], "val")
-    assert failed_checks(materialize(project, only=["captions", "clip_index"])) == {}
+    assert failed_checks(materialize(project, only=["captions", "clip_index"])) == {
+        "clip_index.split_overlap": "The clips of 1 ids are in val too: c1."
+    }
     result = materialize(project, "val")
     assert result.success
     assert failed_checks(result) == {

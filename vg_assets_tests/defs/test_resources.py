@@ -10,7 +10,7 @@ def test_a_run_takes_another_precision_and_keeps_the_other_settings(project, fau
     project.add_clips(2)
     fault("Text:shift")  # harmless only in batches of one
     assert materialize(project, vg_gpu={"precision": "float32"}).success
-    assert {entry["precision"] for entry in project.version().manifest["features"]} == {"float32"}
+    assert {entry.precision for entry in project.version().manifest.features} == {"float32"}
 
 
 def test_a_run_takes_other_weights(project):

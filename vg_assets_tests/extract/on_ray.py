@@ -23,9 +23,8 @@ from vg_assets.extract.compute import Compute
 from vg_assets.extract.dispatch import open_pool
 from vg_assets.extract.ray_pool import RayPool
 from vg_assets.extract.tasks import Source
-from vg_assets.pipeline import examine
-from vg_assets.pipeline.encode import encode_features
 from vg_assets.sources.files import stamp
+from vg_assets.stages.probe import examine
 from vg_assets.store.store import Store
 from vg_assets_tests.extract.stage import (
     NODE,
@@ -138,7 +137,7 @@ def test_indexing_is_spread_over_the_nodes(nodes, project, monkeypatch):
 
     monkeypatch.setattr(RayPool, "setup_arguments", together)
     traffic = watch_traffic(monkeypatch)
-    assert project.plan().index.rows["frames"].tolist() == [30] * 20
+    assert project.plan().tables.selected.rows["frames"].tolist() == [30] * 20
     assert len(set(started)) == len({worker for worker, _, _ in traffic}) == 2
 
 
@@ -205,7 +204,7 @@ def test_an_unfit_node_is_refused_by_name_and_the_other_does_the_work(
     project.add_clips(1)
     build, stage, clip = project.plan(), Stage(project.folder), str(project.media / "c0.mp4")
     with (
-        nodes.pool(project.output, (build.feature("clip_features"),)) as pool,
+        nodes.pool(project.output, (build.features.get("clip_features"),)) as pool,
         stage.running(run_errands, pool, errands(20, stage, Source(clip, stamp(clip), 0))) as ran,
     ):
         wait_until(lambda: "Refused" in caplog.text)
@@ -224,14 +223,14 @@ def test_a_stopped_build_leaves_no_actor(nodes, tmp_path, number):
 def test_a_node_is_killed_and_another_joins(nodes, tmp_path, project, caplog):
     shaken, stage = held_project(tmp_path / "shaken", clips=16, ray=nodes.address)
     build = shaken.plan()
-    with stage.running(encode_features, build, build.dataset.media_assets):
+    with stage.running(build.encode, build.split.dataset.media_assets):
         (doomed,) = (worker for worker in stage.held(2) if worker.environ()[NODE] == "a")
         family = [doomed, *doomed.children(recursive=True)]
         nodes.kill("a")
         wait_until(lambda: all(map(is_gone, family)))
         nodes.add("c")
         assert stage.held(1, after=2)[0].environ()[NODE] == "c"
-    assert build.computed["clip_features"] == 16
+    assert build.tally.computed["clip_features"] == 16
     assert "was lost" in caplog.text
     assert list(Counter(stage.signed("loaded")).values()) == [1, 1, 1]
 

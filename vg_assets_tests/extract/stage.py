@@ -18,8 +18,7 @@ from vg_assets.errors import VgAssetsError
 from vg_assets.extract.backlog import Backlog, Pace
 from vg_assets.extract.dispatch import dispatch
 from vg_assets.extract.tasks import Source, TaskResult
-from vg_assets.pipeline.encode import encode_features
-from vg_assets.recipes.dataset import TEXT
+from vg_assets.layouts.layout import TEXT
 from vg_assets.sources.local import is_settled
 from vg_assets_tests import toys
 from vg_assets_tests.project import Project, assert_same_set
@@ -116,9 +115,9 @@ def held_project(folder, clips=12, **compute):
     """Its text is encoded and its clips are indexed already, which spares starting workers for those."""
     project = Project(folder)
     project.add_clips(clips)
-    encode_features(build := project.plan(), (TEXT,))
-    wait_until(lambda: all(map(is_settled, build.rows["stamp"])))
-    assert len(build.index.rows) == clips
+    (build := project.plan()).encode((TEXT,))
+    wait_until(lambda: all(map(is_settled, build.tables.source.rows["stamp"])))
+    assert len(build.tables.selected.rows) == clips
     project.compute |= compute
     project.dataset["encoders"]["clip_features"] = {"encoder": f"{__name__}:HeldClip", "stage": str(folder)}
     return project, Stage(folder)

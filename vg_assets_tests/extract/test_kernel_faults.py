@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from vg_assets.extract.producers import count_paths
-from vg_assets.store.features import FeatureStore, published_block
+from vg_assets.store.features import FeatureStore
 from vg_assets.store.store import Store
 from vg_assets_tests.extract.kernels import plant
 from vg_assets_tests.project import TOYS, Project, assert_same_set
@@ -14,9 +14,9 @@ def paths_of(project):
     version = project.version()
     return {
         e["asset"]: count_paths(
-            FeatureStore(Store(project.output), e["fingerprint"], {}), published_block(version, e).records()
+            FeatureStore(Store(project.output), e.fingerprint, {}), version.block(e).records()
         )
-        for e in version.manifest["features"]
+        for e in version.manifest.features
     }
 
 

@@ -10,9 +10,7 @@ from vg_assets.errors import VgAssetsError
 from vg_assets.extract import pools
 from vg_assets.extract.compute import Compute
 from vg_assets.extract.pools import LocalPool
-from vg_assets.pipeline.encode import encode_features
-from vg_assets.pipeline.publish import publish
-from vg_assets.recipes.dataset import TEXT
+from vg_assets.layouts.layout import TEXT
 from vg_assets_tests.extract.stage import (
     ErrandWorker,
     assert_two_workers_match_one,
@@ -34,9 +32,9 @@ def test_two_workers_publish_what_one_does(tmp_path, tiny_models, monkeypatch):
 def test_a_killed_worker_costs_only_its_open_tasks(tmp_path, project, caplog):
     shaken, stage = held_project(tmp_path / "shaken", workers=2)
     build = shaken.plan()
-    with stage.running(encode_features, build, build.dataset.media_assets):
+    with stage.running(build.encode, build.split.dataset.media_assets):
         stage.held(2)[0].kill()
-    assert build.computed["clip_features"] == 12
+    assert build.tally.computed["clip_features"] == 12
     assert "was lost (killed by SIGKILL)" in caplog.text
     assert set(Counter(stage.signed("loaded")).values()) == {1}
     assert len(stage.signed("encoded")) <= 12 + 1
@@ -52,12 +50,12 @@ def test_a_caption_that_keeps_killing_workers_is_rejected(project):
     project.add_clips(5)
     project.dataset["encoders"][TEXT] = {"encoder": "vg_assets_tests.extract.stage:DeadlyText"}
     project.compute["workers"] = 2
-    encode_features(project.plan(), (TEXT,))
+    project.plan().encode((TEXT,))
 
     project.compute["workers"] = 1
     build = project.plan()
-    encode_features(build, build.dataset.media_assets)
-    publish(build)
+    build.encode(build.split.dataset.media_assets)
+    build.publish()
     assert project.rejected() == {"c2": "crashed"}
     expected = [caption_row(f"caption {number}") for number in (0, 1, 3, 4)]
     np.testing.assert_array_equal(project.tensors()["text_features"], expected)

@@ -15,7 +15,6 @@ from pathlib import Path
 
 import vg_assets.extract.device  # noqa: F401
 from vg_assets.extract import child
-from vg_assets.pipeline.publish import publish
 from vg_assets.store.features import FeatureStore
 from vg_assets.store.store import Store
 from vg_assets_tests.project import Project, assert_same_set
@@ -50,7 +49,7 @@ def build_until(project, point, stage_file):
     stage_file.write_text("encoding")
     build = project.encode()
     stage_file.write_text("publishing")
-    publish(build)
+    build.publish()
 
 
 def recover(project, old, new):

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from vg_assets.errors import VgAssetsError
-from vg_assets.pipeline import draft, encode, publish
-from vg_assets.pipeline.audit import AuditFailed
 from vg_assets.pipeline.verify import verify
+from vg_assets.stages.audit import early
+from vg_assets.stages.audit import stage as audit
+from vg_assets.stages.audit.stage import AuditFailed
+from vg_assets.stages.publish import stage as publish
 from vg_assets_tests.project import Project, assert_same_set, flip_bit, overwrite
 
 
@@ -25,15 +27,16 @@ def built(project):
 
 
 def verified(project):
-    return verify(project.plan(), project.version())
+    build = project.plan()
+    return verify(project.version(), build.tables, build.features)
 
 
 def test_a_sound_version_passes_and_reports_each_feature(built):
     verdict = verified(built)
     assert (verdict.faults, verdict.outdated) == ([], [])
-    for audit in (verdict.audit, built.version().manifest["audit"]):
-        assert list(audit) == ["text_latents", "audio_latents", "clip_features", "sync_features"]
-        assert all(result["rows"] >= 3 and result["error"] < 1e-6 for result in audit.values())
+    for results in (verdict.audit, built.version().manifest.audit):
+        assert list(results) == ["text_latents", "audio_latents", "clip_features", "sync_features"]
+        assert all(result.rows >= 3 and result.error < 1e-6 for result in results.values())
 
 
 def test_verify_names_two_swapped_rows_and_the_next_build_repairs_them(built, clean):
@@ -91,10 +94,10 @@ def test_an_encoder_that_shifts_rows_fails_the_audit_before_current_moves(
 
 
 def test_a_publisher_that_shifts_captions_fails_the_audit(project, monkeypatch):
-    def shifted(table, write=draft.tsv_bytes):
+    def shifted(table, write=publish.tsv_bytes):
         return write(table.assign(label=np.roll(table["label"], 1)) if "label" in table else table)
 
-    monkeypatch.setattr(draft, "tsv_bytes", shifted)
+    monkeypatch.setattr(publish, "tsv_bytes", shifted)
     project.add_clips(3)
     with pytest.raises(AuditFailed, match="text_latents fails the audit at c0, c1, c2"):
         project.build()
@@ -111,8 +114,8 @@ def test_an_encoder_that_goes_wrong_in_reduced_precision_starts_again_in_float32
 
     assert_same_set(project, clean)
     manifest = project.version().manifest
-    assert [entry["precision"] for entry in manifest["features"]] == ["default"] * 3 + ["float32"]
-    for said in (caplog.text, *manifest["notes"]):
+    assert [entry.precision for entry in manifest.features] == ["default"] * 3 + ["float32"]
+    for said in (caplog.text, *manifest.notes):
         assert (
             "sync_features in reduced precision" in said
             and " at c" in said
@@ -125,7 +128,7 @@ def test_verify_finds_rounding_that_the_first_sample_missed(built, fault, monkey
     built.write_clip("c3", 9)
     fault("Sync:rounding")
     with monkeypatch.context() as patch:
-        patch.setattr(publish, "audit_tasks", lambda *_: [])
+        patch.setattr(audit, "audit_tasks", lambda *_: [])
         built.build()
     fault("Sync:rounding")
     (found,) = verified(built).faults
@@ -134,7 +137,7 @@ def test_verify_finds_rounding_that_the_first_sample_missed(built, fault, monkey
 
 
 def test_a_long_build_audits_its_first_rows(project, fault, monkeypatch, caplog):
-    monkeypatch.setattr(encode, "LONG_BUILD_SECONDS", 0)
+    monkeypatch.setattr(early, "LONG_BUILD_SECONDS", 0)
     monkeypatch.setattr("vg_assets.extract.backlog.LARGEST_TASK", 2)
     caplog.set_level(logging.INFO, "vg_assets")
     project.compute["batch_size"] = 2
@@ -142,6 +145,6 @@ def test_a_long_build_audits_its_first_rows(project, fault, monkeypatch, caplog)
     fault("Clip:shift")
     build = project.plan()
     with pytest.raises(VgAssetsError, match="clip_features fails the audit"):
-        encode.encode_features(build, build.dataset.media_assets)
-    assert build.computed["clip_features"] < 24
+        build.encode(build.split.dataset.media_assets)
+    assert build.tally.computed["clip_features"] < 24
     assert "audio_latents: the first rows pass the audit" in caplog.text

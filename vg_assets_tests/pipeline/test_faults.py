@@ -21,9 +21,7 @@ from vg_assets.encoders.spec import TensorSpec
 from vg_assets.errors import VgAssetsError
 from vg_assets.media.requests import Sound
 from vg_assets.media.write import write_video
-from vg_assets.pipeline.encode import encode_features
-from vg_assets.pipeline.publish import publish
-from vg_assets.store import blocks, locations
+from vg_assets.store import assembly, blocks, locations
 from vg_assets_tests import toys
 from vg_assets_tests.project import MEDIA_ASSETS, Project, flip_bit, toy
 
@@ -169,7 +167,7 @@ def test_a_decoder_that_hangs_or_crashes_costs_one_clip_until_the_next_build(pro
     project.add_clips(3)
     project.write_clip("c1", 1, seconds=2.0)
     if how == "hang":
-        project.plan().index  # noqa: B018 - the short deadline is for the decode alone
+        project.plan().tables.selected  # noqa: B018 - the short deadline is for the decode alone
         project.compute["decode_timeout_seconds"] = 6
     project.build()
     assert project.rejected() == {"c1": reason}
@@ -183,7 +181,7 @@ def test_a_decoder_that_hangs_or_crashes_costs_one_clip_until_the_next_build(pro
 def test_a_file_that_changes_during_a_build_is_not_stored_under_its_old_content(project):
     project.add_clips(2)
     build = project.plan()
-    build.index  # noqa: B018
+    build.tables.selected  # noqa: B018
     time.sleep(0.02)
     project.write_clip("c1", 7)
     project.plan = lambda *_: build
@@ -195,10 +193,10 @@ def test_weights_that_change_during_a_build_are_not_used_under_their_old_hash(pr
     (weights := project.folder / "gain.txt").write_text("2")
     project.dataset["encoders"]["clip_features"] = toy("clip_features", weights="gain.txt")
     project.add_clips(1)
-    (build := project.plan()).feature("clip_features")
+    (build := project.plan()).features.get("clip_features")
     weights.write_text("30")
     with pytest.raises(VgAssetsError, match=r"gain\.txt changed during the build"):
-        encode_features(build, ("clip_features",))
+        build.encode(("clip_features",))
     assert not list(project.output.rglob("*.memmap"))
 
 
@@ -240,12 +238,13 @@ def with_wide_text(project, captions):
 
 def test_publishing_ten_times_the_rows_takes_the_same_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(locations, "THREADS", 1)  # so that the peak does not depend on how threads interleave
+    monkeypatch.setattr(assembly, "GATHER_STEPS", 2)  # so that the smaller set fills a chunk too
     peaks = []
     for rows in (70, 700):
         with_wide_text(project := Project(tmp_path / str(rows)), rows)
         build = project.encode()
         tracemalloc.start()
-        publish(build)
+        build.publish()
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         shutil.rmtree(project.folder)
@@ -297,7 +296,7 @@ def test_a_full_disk_is_a_clear_error_and_the_last_version_stays_whole(
 def test_a_missing_or_shortened_file_is_named_by_the_reader_and_repaired(project, name, keep_bytes, computed):
     project.add_clips(3)
     project.build()
-    current, tensors, data_dim = project.current(), project.tensors(), project.version().manifest["data_dim"]
+    current, tensors, data_dim = project.current(), project.tensors(), project.version().manifest.data_dim
     (current / name).chmod(0o644)
     os.truncate(current / name, keep_bytes) if keep_bytes else (current / name).unlink()
     with pytest.raises(VgAssetsError, match=name):

@@ -24,7 +24,7 @@ def build(tmp_path_factory):
         project.compute = {"decode_workers": 2, **compute}
         project.add_clips(41)
         project.build()
-        assert project.version().manifest["notes"] == []
+        assert project.version().manifest.notes == []
         return project.tensors()
 
     run.truth = run(devices=["cuda:0"], precision="float32")

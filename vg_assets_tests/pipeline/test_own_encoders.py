@@ -37,6 +37,6 @@ def test_an_encoder_named_like_a_model_leaves_that_model_its_weights(project):
     project.dataset["models"] = {"clip": "/published"}
     project.dataset["encoders"] = {"clip": toy("clip_features", weights="/own")}
     project.add_clips(1)
-    dataset = project.plan().dataset
+    dataset = project.plan().split.dataset
     sources = {asset: dataset.model_sources()[step.model] for asset, step in dataset.steps().items()}
     assert (sources["clip_features"], sources["clip"]) == ("/published", "/own")

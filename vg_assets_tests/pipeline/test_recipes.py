@@ -138,7 +138,7 @@ def test_buckets_stills_and_shared_captions(tmp_path, settings, recipe):
     assert (index["bucket_row"].tolist(), index["text_row"].tolist()) == (list("00000"), list("11213"))
     assert project.rejected() == {"too_short": "too_short"}
     assert len(project.tensors()["text_features"]) == 4
-    assert project.version().manifest["data_dim"]["9x32x48"]["latent_frames"] == 3
+    assert project.version().manifest.data_dim["9x32x48"]["latent_frames"] == 3
     reader = VideoGenDataset(project.current(), video=True)
     assert [tuple(reader[row]["video_latent"].shape[1:]) for row in (0, 2, 3)] == [
         (3, 4, 6),
@@ -149,7 +149,7 @@ def test_buckets_stills_and_shared_captions(tmp_path, settings, recipe):
 
     project.dataset |= {"p_zero": 0.5}
     assert project.build() == {}
-    assert project.version().manifest["settings"]["p_zero"] == 0.5
+    assert project.version().manifest.settings["p_zero"] == 0.5
     project.dataset |= {"tiling": True}
     assert project.build() == {"video_latents": 4, "image_latents": 4}
 
@@ -203,5 +203,5 @@ def test_a_transformers_model_stands_as_the_frame_encoder(tmp_path, settings):
     project.dataset["models"] = project.dataset["models"] | {"frame_encoder": "facebook/dinov2-small"}
     project.add_clips(1)
     project.build()
-    assert project.version().manifest["data_dim"]["clip_dim"] == 384
+    assert project.version().manifest.data_dim["clip_dim"] == 384
     assert project.tensors()["clip_features"].shape == (1, 8, 384)

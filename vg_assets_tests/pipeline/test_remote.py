@@ -16,7 +16,7 @@ def test_a_build_from_s3_equals_the_local_one_and_survives_dropped_connections(p
     remote = Project(
         tmp_path / "remote", media=f"{bucket.url}/media", splits={"train": f"{bucket.url}/train.tsv"}
     )
-    remote.plan().rows  # noqa: B018 - the captions are fetched, so the drops fall on clips
+    remote.plan().tables.source.rows  # noqa: B018 - the captions are fetched, so the drops fall on clips
     bucket.proxy.drops = 2
     remote.build()
     assert bucket.proxy.drops == 0

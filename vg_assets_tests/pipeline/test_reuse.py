@@ -7,8 +7,8 @@ import pytest
 
 from vg_assets.extract.device import Device
 from vg_assets.extract.readers import ReaderPool
+from vg_assets.store.gc import collect_garbage
 from vg_assets.store.store import Store
-from vg_assets.store.upkeep import collect_garbage
 from vg_assets_tests.project import MEDIA_ASSETS, Project, assert_same_set, clip_bytes, toy
 
 ONE_CLIP = dict.fromkeys(MEDIA_ASSETS, 1)

@@ -18,7 +18,7 @@ from vg_assets.media.requests import FramesByTime, Resize
 from vg_assets.recipes.opensora.stand_ins import write_clip_text
 from vg_assets.review import previews, render
 from vg_assets.review.previews import review_version
-from vg_assets.store.upkeep import collect_garbage
+from vg_assets.store.gc import collect_garbage
 from vg_assets_tests.project import Project, clip_bytes, toy
 from vg_assets_tests.stand_ins import write_pipeline
 from vg_assets_tests.toys import Audio, Toy
@@ -52,7 +52,7 @@ class BrokenDecoder(Audio):
 
 def review(project):
     build = project.plan()
-    with build.store.in_use():
+    with build.split.store.in_use():
         return review_version(build, project.version())
 
 
@@ -129,7 +129,7 @@ def test_mmaudio_shows_each_encoders_input_and_the_mel(project, tiny_models):
     (preview,) = found.previews
     assert not preview.notes
     for asset in ("clip_features", "sync_features"):
-        request = project.plan().feature(asset).spec.request()
+        request = project.plan().features.get(asset).spec.request()
         shape = (request.count, request.resize.height, request.resize.width, 3)
         assert frames_of(found.folder / preview.file_of(asset)).shape == shape
         with av.open(found.folder / preview.file_of(asset)) as container:
@@ -353,6 +353,6 @@ def test_gc_takes_an_old_versions_previews_and_spares_the_links(project):
     before = built(project)
     project.write_captions([("c0", "edited")])
     after = built(project)
-    collect_garbage(project.plan().store)
+    collect_garbage(project.plan().split.store)
     assert not before.folder.parent.exists()
     assert previews.Review.open(after.folder) == after

@@ -34,8 +34,9 @@ def test_a_stored_set_opens_and_its_rows_are_reused(stored):
     assert (item["id"], item["caption"]) == ("c1", "caption 1")
     np.testing.assert_allclose(item["text_features"], caption_row("caption 1"), rtol=1e-6)
     old = stored.version()
-    assert verify(stored.plan(), old).faults == []
-    assert stored.plan().folder.is_pinned(old)
+    build = stored.plan()
+    assert verify(old, build.tables, build.features).faults == []
+    assert stored.plan().split.folder.is_pinned(old)
 
     assert stored.build() == {}
     assert stored.table()["id"].tolist() == ["c0", "c1", "c2"]
@@ -44,9 +45,9 @@ def test_a_stored_set_opens_and_its_rows_are_reused(stored):
 @pytest.mark.parametrize("name", [".store/format.json", "vgg/train/current/manifest.json"])
 def test_a_newer_format_is_refused(stored, name):
     file = stored.output / name
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 2}))
-    with pytest.raises(VgAssetsError, match=r"is in format 2.*Upgrade vg_assets"):
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 3}))
+    with pytest.raises(VgAssetsError, match=r"is in format 3.*Upgrade vg_assets"):
         stored.build()
     if "manifest" in name:
-        with pytest.raises(VgAssetsError, match="is in format 2"):
+        with pytest.raises(VgAssetsError, match="is in format 3"):
             read(stored.current())

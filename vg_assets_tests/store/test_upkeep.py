@@ -5,20 +5,22 @@ import torch
 
 from vg_assets import ExtractedVGG
 from vg_assets.errors import VgAssetsError
+from vg_assets.store.gc import collect_garbage, forgetting
 from vg_assets.store.store import Store, size_text
-from vg_assets.store.upkeep import collect_garbage
 from vg_assets_tests.project import toy
 
 
 def names(project):
-    return [version.name[:5] for version in project.plan().folder.versions()]
+    return [
+        version.name[:5] for version in project.plan().split.folder.versions() if version.state == "whole"
+    ]
 
 
 def build_versions(project, count):
     for clips in range(1, count + 1):
         project.add_clips(clips)
         project.build()
-    return project.plan().folder
+    return project.plan().split.folder
 
 
 def stored_rows(project, tensor, row_bytes):
@@ -37,9 +39,7 @@ def test_rows_rest_on_disk_once(project):
     project.write_clip("c2", 2, seconds=0.4)
     project.build()
     assert stored_rows(project, "mean", 80) == 5
-    assert (
-        stored_rows(project, "text_features", 48) == 5 + 2
-    )  # the rejected row's caption, and the empty prompt
+    assert stored_rows(project, "text_features", 48) == 5 + 1  # with the empty prompt
 
     project.write_captions([("c0", "another caption"), *rows[1:]])
     project.build()
@@ -67,9 +67,9 @@ def test_gc_keeps_current_and_pinned_versions_and_what_it_did_not_write(project)
     planned = collect_garbage(Store(project.output), dry_run=True)
     assert sorted(project.output.rglob("*")) == before
     assert collect_garbage(Store(project.output)) == planned
-    assert planned[1] > 0
+    assert [label[10:15] for label in planned.packed] == ["v0002", "v0003"]
     assert names(project) == ["v0001", "v0004"]
-    assert [file for file in note.parents[1].rglob("*") if file.is_file()] == [note]
+    assert [file for file in note.parent.rglob("*") if file.is_file()] == [note]
     assert (copy / "manifest.json").exists()
     assert project.build() == {}
 
@@ -80,13 +80,16 @@ def test_gc_can_keep_the_newest(project):
     assert names(project) == ["v0003", "v0004"]
 
 
-def test_gc_keeps_the_rows_of_an_unfinished_build_and_drops_those_of_abandoned_settings(project):
+def test_gc_keeps_the_rows_of_an_unfinished_build_and_forgets_those_of_abandoned_settings_on_request(project):
     project.add_clips(2)
     project.encode()
     project.dataset["encoders"]["audio_latents"] = toy("audio_latents", gain=2.0)
     project.encode()
     assert stored_rows(project, "mean", 80) == 4
-    collect_garbage(Store(project.output))
+    assert "2 stored rows are in no version" in collect_garbage(Store(project.output)).notes[0]
+    assert stored_rows(project, "mean", 80) == 4
+    with forgetting(Store(project.output), [], unused=True) as plan:
+        plan.apply()
     assert stored_rows(project, "mean", 80) == 2
     assert project.build() == {}
 
@@ -104,7 +107,7 @@ def test_a_reader_is_disturbed_by_neither_a_publish_nor_gc(project):
     reader = ExtractedVGG(
         current / "index.tsv",
         premade_mmap_dir=current / "memmap",
-        data_dim=project.version().manifest["data_dim"],
+        data_dim=project.version().manifest.data_dim,
     )
     project.write_clip("c0", 5)
     project.build()

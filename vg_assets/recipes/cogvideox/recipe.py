@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 
 from pydantic import Field, PositiveInt
 
+from vg_assets.layouts.layout import TEXT
 from vg_assets.recipes.cogvideox.text import CogVideoXText
 from vg_assets.recipes.cogvideox.vae import CogVideoXFirstFrame, CogVideoXVae
-from vg_assets.recipes.dataset import TEXT, Step
+from vg_assets.recipes.dataset import Step
 from vg_assets.recipes.video import DEMO_SHAPE, BucketedVideoConfig, FrameCount, Side
 
 PIPELINE = "zai-org/CogVideoX-2b"

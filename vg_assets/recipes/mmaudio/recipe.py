@@ -1,6 +1,7 @@
 """The sets that MMAudio's trainer reads: video with sound, and sound alone."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -8,8 +9,10 @@ from pydantic import Field
 
 from vg_assets.encoders.image_model import ImageModel
 from vg_assets.errors import Reason, Rejection
+from vg_assets.layouts.flat import FlatLayout
+from vg_assets.layouts.layout import TEXT
 from vg_assets.media.requests import Probe, check_sound, sound_windows
-from vg_assets.recipes.dataset import TEXT, DatasetConfig, Step
+from vg_assets.recipes.dataset import DatasetConfig, Step
 from vg_assets.recipes.mmaudio.audio_vae import AudioVae16k, AudioVae44k
 from vg_assets.recipes.mmaudio.dfn_clip import ClipFrames, ClipText
 from vg_assets.recipes.mmaudio.synchformer import Synchformer
@@ -30,6 +33,8 @@ def _sound(recipe: str, duration: float, *, normalize: bool) -> Step:
 
 
 class _MMAudioConfig(DatasetConfig):
+    layout: ClassVar = FlatLayout()
+
     @classmethod
     def demo_settings(cls, recipe: str, folder: Path) -> dict[str, Any]:
         from vg_assets.recipes.mmaudio.stand_ins import write_models
@@ -63,6 +68,18 @@ class MMAudio(_MMAudioConfig):
                 Synchformer, "sync", "One row is 8 Synchformer features for each 16-frame segment.", timed
             ),
         }
+
+    def trainer_notes(self, ids: Iterable[str]) -> list[str]:
+        notes = [
+            "MMAudio's own trainer also needs an evaluation cache (`gt_cache`) for its val and test sets. "
+            "vg_assets does not make one: use av-benchmark, as its TRAINING.md says."
+        ]
+        if all(re.fullmatch(r"[-+]?[0-9.]+", each) for each in ids):
+            notes.append(
+                "Every id is a number. MMAudio's own reader turns such ids into numbers, and its collate then crashes "
+                "beside an audio set. Put a letter in an id, or train with vg_assets.ExtractedVGG."
+            )
+        return notes
 
 
 class MMAudioSound(_MMAudioConfig):

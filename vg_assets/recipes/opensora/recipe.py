@@ -6,13 +6,15 @@ from typing import Any, ClassVar
 from pydantic import Field, PositiveInt
 
 from vg_assets.errors import Reason, Rejection
+from vg_assets.layouts.layout import TEXT
+from vg_assets.layouts.parts import PartsLayout
 from vg_assets.media.requests import Probe, check_picture
-from vg_assets.recipes.dataset import TEXT, DatasetConfig, Step
+from vg_assets.recipes.dataset import DatasetConfig, Step
 from vg_assets.recipes.opensora.text import ClipTextStates
 
 
 class OpenSoraText(DatasetConfig):
-    layout: ClassVar = "parts"
+    layout: ClassVar = PartsLayout()
     default_models: ClassVar = {"text": "openai/clip-vit-base-patch32"}
 
     max_frames: PositiveInt = 600

@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 
 from pydantic import Field, PositiveInt
 
-from vg_assets.recipes.dataset import TEXT, Step
+from vg_assets.layouts.layout import TEXT
+from vg_assets.recipes.dataset import Step
 from vg_assets.recipes.video import DEMO_SHAPE, BucketedVideoConfig, FrameCount, Side
 from vg_assets.recipes.wan.text import WanText
 from vg_assets.recipes.wan.vae import WanFirstFrame, WanVae

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from vg_assets.errors import VgAssetsError
-from vg_assets.store.blocks import CHUNK_BYTES, Block
+from vg_assets.store.blocks import CHUNK_BYTES, Block, is_used
 from vg_assets.store.disk import read_json, write_json
-from vg_assets.store.features import published_block
 from vg_assets.store.keys import digest
+from vg_assets.store.manifest import FeatureEntry
 from vg_assets.store.splits import LATENT_STATS, SplitFolder
 from vg_assets.store.version import Version
 from vg_assets.training.integrator import Integrator
@@ -18,10 +18,10 @@ LATENT_ASSETS = ("audio_latents", "video_latents")
 FURTHEST_ROWS = 10
 
 
-def latent_entries(version: Version) -> list[dict[str, Any]]:
-    """Of the manifest's `features`, those that hold a posterior's mean."""
-    entries = version.manifest["features"]
-    return [entry for entry in entries if entry["asset"] in LATENT_ASSETS and "mean" in entry["tensors"]]
+def latent_entries(version: Version) -> list[FeatureEntry]:
+    """Of the manifest's `features`, those that have a posterior's mean."""
+    entries = version.manifest.features
+    return [entry for entry in entries if entry.asset in LATENT_ASSETS and "mean" in entry.tensors]
 
 
 def latent_stats(folder: SplitFolder, version: Version) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def latent_stats(folder: SplitFolder, version: Version) -> dict[str, Any]:
     file = folder.reports(version) / LATENT_STATS
     if stats := read_json(file):
         return stats
-    blocks = {entry["bucket"]: published_block(version, entry) for entry in latent_entries(version)}
+    blocks = {entry.bucket: version.block(entry) for entry in latent_entries(version)}
     if not blocks:
         raise VgAssetsError(f"The encoder of {' or '.join(LATENT_ASSETS)} must give a tensor named `mean`.")
     latents = digest(list(blocks), *(block.records() for block in blocks.values()))
@@ -49,10 +49,12 @@ def _measure(blocks: dict[str, Block]) -> dict[str, Any]:
     levels, places = [], []
     for bucket, whole in blocks.items():
         block = Block(whole.folder, whole.records_file, {"mean": whole.tensors["mean"]})
-        count, step = len(block.records()), max(1, CHUNK_BYTES // block.row_bytes)
-        places.append((bucket, count))
-        for first in range(0, count, step):
-            rows = block.read(first, min(step, count - first))["mean"]
+        used, step = is_used(block.records()), max(1, CHUNK_BYTES // block.row_bytes)
+        places.append((bucket, np.flatnonzero(used)))
+        for first in range(0, len(used), step):
+            if not (chosen := used[first : first + step]).any():
+                continue
+            rows = block.read(first, len(chosen))["mean"][chosen]
             # Sound is (rows, time, channels) and video (rows, channels, time, height, width).
             rows = rows.reshape(*rows.shape[:3], -1) if bucket else rows.transpose(0, 2, 1)[..., None]
             moments = channel_moments(rows, 1, moments)
@@ -63,12 +65,16 @@ def _measure(blocks: dict[str, Block]) -> dict[str, Any]:
     assert moments is not None
     level = np.concatenate(levels)
     distance = np.sqrt((((level - level.mean(0)) / level.std(0).clip(min=1e-12)) ** 2).mean(1))
-    starts = np.cumsum([0] + [count for _, count in places])
+    starts = np.cumsum([0] + [len(numbers) for _, numbers in places])
     furthest = []
     for row in np.argsort(-distance, kind="stable")[:FURTHEST_ROWS]:
         place = np.searchsorted(starts, row, "right") - 1
         furthest.append(
-            {"bucket": places[place][0], "row": int(row - starts[place]), "distance": float(distance[row])}
+            {
+                "bucket": places[place][0],
+                "row": int(places[place][1][row - starts[place]]),
+                "distance": float(distance[row]),
+            }
         )
     return {
         "rows": len(level),

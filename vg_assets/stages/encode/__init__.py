@@ -1,0 +1,1 @@
+"""The stage that computes the features which the store lacks."""

@@ -1,0 +1,1 @@
+"""The stage that joins the features into a version."""

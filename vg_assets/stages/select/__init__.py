@@ -1,0 +1,1 @@
+"""The `select` stage: the rows that the user chooses for a split."""
