@@ -82,9 +82,9 @@ def read_delimited(text: Iterable[str], options: CaptionOptions) -> Table:
         for number, cells, fault in split_rows(body, shape.header_line + 1, dialect, width, clip_column):
             if not cells or (not cells[0].strip() and not "".join(cells).strip()):
                 continue
-            if has_comments and cells[0][:2] in ("#", "# ", "##"):
-                continue
             if len(cells) != width:
+                if has_comments and cells[0][:2] in ("#", "# ", "##"):
+                    continue
                 cells, misfit = fit(cells)
                 fault = fault or misfit
             if fault or cells == names:

@@ -108,7 +108,7 @@ def _spread_row(cell: str, cuts: tuple[str, str] | list[tuple[str, str]]) -> lis
     if not listed:
         captions *= len(cuts)
     if len(captions) != len(cuts):
-        raise ValueError(f"it lists {len(captions)} captions for {len(cuts)} cuts")
+        raise ValueError(f"it lists {len(cuts)} cuts, and captions for {len(captions)}")
     return [(caption, *cut, item) for item, (caption, cut) in enumerate(zip(captions, cuts, strict=True))]
 
 

@@ -102,9 +102,8 @@ def _use_cut_files(
         named = resolve(pd.Index(stems.values()), partial(lookup.at_path, captions_folder=""), folder)
         for column in files.columns:
             files.loc[list(stems), column] = named[column].array
-    times.loc[shifted] = (
-        times.loc[shifted].sub(times["start"][shifted], axis=0).round(9)
-    )  # named for its start
+    # A file that is named for its start alone begins there, but may go on past the end.
+    times.loc[shifted] = times.loc[shifted].sub(times["start"][shifted], axis=0).round(9)
     times.loc[whole] = np.nan
     return rows.assign(start=times["start"], end=times["end"]), files
 

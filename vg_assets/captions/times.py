@@ -9,6 +9,7 @@ import pandas as pd
 from vg_assets.captions.cells import parse_seconds, parse_spans
 from vg_assets.captions.options import CaptionOptions
 from vg_assets.captions.roles import Roles, column_error, fold, is_youtube_id
+from vg_assets.errors import VgAssetsError
 
 _STARTS = {"start", "starts", "begin", "beginning", "onset", "from", "in", "st", "t0"}
 _ENDS = {"end", "ends", "stop", "finish", "offset", "to", "out", "ed", "et", "t1"}
@@ -120,7 +121,7 @@ def _find_span(cells: pd.DataFrame, free: list[str]) -> str | None:
     return clear[0] if clear else None
 
 
-def _doubt(starts: list[str], ends: list[str], cells: pd.DataFrame) -> Exception:
+def _doubt(starts: list[str], ends: list[str], cells: pd.DataFrame) -> VgAssetsError:
     names = " and ".join(repr(name[:60]) for name in dict.fromkeys(starts + ends))
     example = ", ".join(f"{role}: {found[0]}" for role, found in (("start", starts), ("end", ends)) if found)
     use = f"If they are seconds, name them in the config, as in `columns: {{{example}}}`"

@@ -106,7 +106,7 @@ def test_list_cells(read, name):
     assert cuts(rows[:2]) == TWO_CUTS
     assert rows["extra.n"][:2].tolist() == ["0.5", "2.5"]
     assert rows["line"][0] == rows["line"][1]
-    assert rows["detail"][2].endswith("it lists 1 captions for 2 cuts")
+    assert rows["detail"][2].endswith("it lists 2 cuts, and captions for 1")
 
 
 @pytest.mark.parametrize(
