@@ -1,11 +1,9 @@
-"""Recognize a file that is already cut to its row's times, by its name or by its length."""
+"""Recognize a file that is already cut to its row's times, by its name."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-
-import pandas as pd
 
 from vg_assets.sources.files import Folder
 from vg_assets.sources.suffixes import split_media_suffix
@@ -13,7 +11,6 @@ from vg_assets.sources.suffixes import split_media_suffix
 _NUMBER = r"\d{1,9}(?:\.\d{1,6})?"
 _START_AND_END = re.compile(rf"(.+)[_-]({_NUMBER})[_-]({_NUMBER})", re.DOTALL)
 _START = re.compile(r"(.+)_(\d{5,9})", re.DOTALL)  # a shorter number counts the video's clips
-_SLACK_SECONDS = 0.5
 
 
 class CutFiles:
@@ -48,20 +45,6 @@ def is_named_for(location: str, start: float, end: float) -> bool:
     stem = split_media_suffix(location.rpartition("/")[2])[0]
     times = ((start, end), (round(start * 1000, 3), round(end * 1000, 3)))
     return any(reading[1:] in times for reading in _readings(stem))
-
-
-def may_be_cut(clips: pd.DataFrame, found_seconds: pd.Series) -> pd.Series:
-    """The clips (`location`, `start`, `end`) that are their file's only cut, and run past its end."""
-    cuts = clips[["location", "start", "end"]].drop_duplicates()
-    is_only_cut = ~clips["location"].isin(cuts["location"][cuts["location"].duplicated()])
-    is_short = found_seconds < clips["end"] - clips["start"] - _SLACK_SECONDS
-    return is_only_cut & (clips["start"] > 0) & is_short
-
-
-def is_cut(clips: pd.DataFrame, file_seconds: pd.Series) -> pd.Series:
-    """Those of `may_be_cut` whose whole file is as long as the cut."""
-    seconds = clips["end"] - clips["start"]
-    return (file_seconds - seconds).abs() <= (seconds * 0.05).clip(lower=_SLACK_SECONDS)
 
 
 def _readings(stem: str) -> Iterator[tuple[str, float, float]]:

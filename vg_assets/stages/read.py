@@ -82,7 +82,7 @@ def read_rows(split: Split) -> RowTable:
     dataset = split.dataset
     name = dataset.source_split(split.name)
     rows = _own_rows(_read(dataset, dataset.captions_of(name), split.store), dataset, name)
-    rows = match_media(rows, dataset.media, dataset.media_kind, dataset)
+    rows = match_media(rows, dataset.media, dataset.media_kind, dataset, split.store.downloads)
     locations, addresses = rows["location"], {}
     if locations.str.contains("://", regex=False).any():
         paths = locations.map(redact)

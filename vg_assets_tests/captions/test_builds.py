@@ -16,6 +16,20 @@ __all__ = ["site"]
 SECRET = "hunter2"
 
 
+def test_cuts_of_whole_and_of_cut_files(project, cli):
+    project.write_clip("whole", 0, seconds=4)
+    for seed, name in enumerate(["named_000030_000032", "late", "early", "short"], 1):
+        project.write_clip(name, seed, seconds=2)
+    rows = ["whole,2,4", "named,30,32", "late,30,32", "early,1,3", "short,30,40"]
+    (project.folder / "t.csv").write_text("youtube_id,time_start,time_end,label\n" + ",x\n".join([*rows, ""]))
+    project.dataset["splits"] = {"train": "t.csv"}
+    assert cli(project, "build").code == 0
+    built = pd.read_parquet(project.current() / "rows.parquet")
+    assert project.table()["id"].tolist() == ["whole", "named", "late", "early"]
+    assert built[["start", "end"]].fillna(-1).values.tolist() == [[2, 4], *[[-1, -1]] * 3]
+    assert project.rejected() == {"short": "too_short"}
+
+
 def test_shards_give_the_tensors_of_loose_clips(project, tmp_path, cli):
     files = {
         "a.mp4": clip_bytes(0),

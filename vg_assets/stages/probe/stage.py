@@ -8,7 +8,8 @@ import pandas as pd
 from vg_assets.errors import TRANSIENT_REASONS, Reason, Rejection
 from vg_assets.media.requests import PROBE_VERSION, Probe
 from vg_assets.recipes.dataset import DatasetConfig
-from vg_assets.stages.probe.examine import cut_texts, examine
+from vg_assets.stages.probe.already_cut import examine_cuts
+from vg_assets.stages.probe.examine import cut_texts
 from vg_assets.stages.split import Split
 from vg_assets.stages.stage import Stage
 from vg_assets.stages.table import CAPTION_COLUMNS, CLIP_COLUMNS, NO_WINDOW, PROBE_FIELDS, Columns, RowTable
@@ -37,7 +38,7 @@ class ProbeStage(Stage):
         rows = table.rows
         # A file that cannot be reached now may be known from an earlier build.
         clips = rows[rows["reason"].isin(["", Reason.READ_ERROR]) & (rows["path"] != "")]
-        found, is_settled = examine(clips, table, split)
+        found, is_settled = examine_cuts(clips, table, split)
         rows = rows.assign(
             **{
                 name: found[name].reindex(rows.index).fillna(rows[name])
@@ -48,6 +49,7 @@ class ProbeStage(Stage):
                 for name, blank in _BLANKS.items()
                 if name in found
             },
+            **{name: rows[name].mask(rows.index.isin(found.index), found[name]) for name in ("start", "end")},
             size=found["size"].reindex(rows.index).fillna(rows["size"]).astype(int),
         )
         is_unread = (clips["reason"] != "").any() or found["reason"].isin(TRANSIENT_REASONS).any()
