@@ -170,9 +170,10 @@ class Renderer:
                 what = f"The reconstruction stops after frame {frames}" if frames else "No reconstruction"
                 preview.notes.append(f"{what}: without a GPU here, the VAE's decoder would take too long.")
         clips = []
-        for preview, feature in zip(previews, features, strict=True) if frames else ():
+        for preview, feature, clip in zip(previews, features, inputs, strict=True) if frames else ():
             spec: Any = feature.spec
-            mean = stored_latents(self._published, preview)[VIDEO][:, : spec.latent_frames(frames)]
+            mean = stored_latents(self._published, preview)[VIDEO]
+            mean = mean[:, : (frames - 1) * (mean.shape[1] - 1) // max(clip.shape[1] - 1, 1) + 1]
             clips.append(self._run(feature, spec.reconstruct, mean)[0].half().cpu())
         return clips
 
