@@ -43,7 +43,9 @@ def ours(started: float, document: dict[str, Any], path: Path) -> dict[str, Any]
 
     if torch.cuda.is_available():
         share = GPU_MEMORY_BYTES / torch.cuda.get_device_properties(0).total_memory
-        torch.cuda.set_per_process_memory_fraction(min(1.0, share))
+        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = (
+            f"per_process_memory_fraction:{min(1.0, share):.3f}"  # for the workers
+        )
     build = Build.of(parse_config(document, path), "bench", "train")
     clips = build.tables.selected.rows["clip_key"].nunique()
     if build.split.dataset.text_assets:
@@ -73,8 +75,7 @@ def ours(started: float, document: dict[str, Any], path: Path) -> dict[str, Any]
     if len(marks) > 1:
         seconds, done, busy = np.subtract(marks[-1], marks[0])
         figures |= {"seconds_a_clip": seconds / done, "device_busy": busy / seconds}
-    if torch.cuda.is_available():
-        figures["peak_gpu_gb"] = torch.cuda.max_memory_reserved() / 1e9
+    figures["paths"] = {entry.asset: entry.paths for entry in version.manifest.features}
     rows = {}
     for entry in version.manifest.features:
         rows |= version.block(entry).read(0, min(2, entry.rows))

@@ -2,7 +2,9 @@
 
     python -m benchmarks.mmaudio_encoders
 
-Errors are relative to the stock model in strict float32. It wants a GPU: a CPU takes minutes for a clip.
+`tuned` is the stock model under fp16 autocast with `torch.compile`: our own networks must beat that by a tenth
+to be worth keeping. Errors are relative to the stock model in strict float32.
+It wants a GPU: a CPU takes minutes for a clip.
 """
 
 import argparse
@@ -119,8 +121,24 @@ def measure(encoder: str, paths: dict[str, Path], device: str) -> dict[str, floa
     usual = stock_call(spec, stock, inputs[:stock_rows])
     figures["stock_ms_a_row"] = 1000 * _steady_seconds(usual, device) / stock_rows
     figures["ratio"] = figures["stock_ms_a_row"] / figures["ms_a_row"]
+    if not isinstance(spec, AudioVae):  # ours is the stock model
+        for block in _blocks(spec, stock):
+            block.compile()
+        with torch.autocast(device, torch.float16):
+            figures["tuned_first_call_s"], tuned = _timed(usual, device)
+            figures["tuned_ms_a_row"] = 1000 * _steady_seconds(usual, device) / stock_rows
+        shared = min(rows, stock_rows)
+        figures["tuned_error"] = relative_error(tuned[0][:shared], exact[0][:shared])
+        figures["ratio_to_tuned"] = figures["tuned_ms_a_row"] / figures["ms_a_row"]
     allow_tf32(False)
     return figures
+
+
+def _blocks(spec: EncoderSpec, stock: Stock) -> Iterable[torch.nn.Module]:
+    if isinstance(spec, Synchformer):
+        return stock.sync_model.blocks
+    tower = stock.clip_model.visual if isinstance(spec, ClipFrames) else stock.clip_model
+    return tower.transformer.resblocks
 
 
 def run(encoders: Iterable[str] = ENCODERS, paths: dict[str, Path] | None = None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Shuffled batches of an `mmaudio-16k` set, in rows a second, beside the original reader's way.
 
+The speed-up is over the original's best setting.
 The set is in the page cache, so this times the readers and not the disk.
 """
 
@@ -81,7 +82,9 @@ def run(rows: int = 2048, batch_size: int = 64, epochs: int = 5) -> dict:
         "batch_size": batch_size,
         "workers": cores,
         "rows_per_second": rates,
-        "speedup": round(rates["batch_loader"] / rates["original_with_workers"], 2),
+        "speedup": round(
+            rates["batch_loader"] / max(rates["original_with_workers"], rates["original_without_workers"]), 2
+        ),
     }
 
 

@@ -1,4 +1,4 @@
-"""Times the video VAEs beside stock diffusers on a GPU, and gives the error of both against strict float32.
+"""Times the video VAEs on a GPU, beside stock diffusers as it is and tuned. Errors are against strict float32.
 
 python -m benchmarks.video_encoders
 """
@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks.video_stock import Family, load_stock, write_full_size_vae
+from vg_assets.doctor.samples import sample_frames
 from vg_assets.encoders.spec import Runtime
 from vg_assets.encoders.weights import find_weights
 from vg_assets.media.requests import FramesByTime, Resize
@@ -26,17 +26,6 @@ from vg_assets.recipes.wan.vae import WanVae
 
 DEVICE = "cuda:0"
 RECIPES: dict[Family, Any] = {"cogvideox": (CogVideoXVae, (49, 480, 720)), "wan": (WanVae, (81, 480, 832))}
-
-
-def make_clip(frames: int, height: int, width: int, seed: int) -> Tensor:
-    """Moving shapes at three scales, under grain, as uint8 (T, H, W, 3)."""
-    generator = torch.Generator(DEVICE).manual_seed(seed)
-    clip = torch.full((1, 3, frames, height, width), 127.5, device=DEVICE)
-    for cell_frames, cell_pixels, strength in ((16, 120, 70), (4, 24, 35), (2, 4, 20), (1, 1, 4)):
-        cells = (frames // cell_frames + 1, height // cell_pixels + 1, width // cell_pixels + 1)
-        noise = torch.randn(1, 3, *cells, generator=generator, device=DEVICE)
-        clip += strength * F.interpolate(noise, clip.shape[2:], mode="trilinear")
-    return clip[0].movedim(0, -1).clamp(0, 255).byte().contiguous()
 
 
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:
@@ -74,7 +63,9 @@ def measure(
 @torch.inference_mode()
 def run(family: Family, clip_count: int = 4) -> dict[str, Any]:
     cls, (frames, height, width) = RECIPES[family]
-    clips = [make_clip(frames, height, width, seed) for seed in range(clip_count)]
+    clips = [
+        torch.from_numpy(sample_frames(frames, height, width, seed)).to(DEVICE) for seed in range(clip_count)
+    ]
     with tempfile.TemporaryDirectory() as scratch, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         folder = write_full_size_vae(Path(scratch), family)
         request = FramesByTime(frames, 8, Resize(height, width, "cover"))
@@ -85,10 +76,18 @@ def run(family: Family, clip_count: int = 4) -> dict[str, Any]:
             return lambda clip: tuple(batch[0] for batch in spec.encode(model, clip[None]).values())
 
         expected = load(Runtime(DEVICE, "float32"))(clips[0])
-        ours = measure(lambda: load(Runtime(DEVICE, path="fused")), clips, expected)
-        stock = measure(lambda: load_stock(family, folder, DEVICE), clips, expected)
-    speedup = stock["ms_a_clip"] / ours["ms_a_clip"]
-    return {"gpu": torch.cuda.get_device_name(), "stock": stock, "ours": ours, "speedup": speedup}
+        contestants = {
+            "fused": lambda: load(Runtime(DEVICE, path="fused")),
+            "fp16": lambda: load(Runtime(DEVICE, path="fp16")),
+            "stock": lambda: load_stock(family, folder, DEVICE),
+            "tuned": lambda: load_stock(family, folder, DEVICE, tuned=True),
+        }
+        figures = {name: measure(start, clips, expected) for name, start in contestants.items()}
+    ratios = {
+        f"ratio_to_{name}": figures[name]["ms_a_clip"] / figures["fused"]["ms_a_clip"]
+        for name in ("stock", "tuned")
+    }
+    return {"gpu": torch.cuda.get_device_name(), **figures, **ratios}
 
 
 if __name__ == "__main__":

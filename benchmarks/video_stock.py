@@ -6,6 +6,8 @@ from typing import Literal
 
 import torch
 from diffusers import AutoencoderKLCogVideoX, AutoencoderKLWan
+from diffusers.models.autoencoders.autoencoder_kl_cogvideox import CogVideoXResnetBlock3D
+from diffusers.models.autoencoders.autoencoder_kl_wan import WanResidualBlock
 from torch import Tensor
 
 Family = Literal["cogvideox", "wan"]
@@ -22,14 +24,32 @@ def write_full_size_vae(folder: Path, family: Family) -> Path:
     return folder
 
 
-def load_stock(family: Family, folder: Path, device: str) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
-    """A function from uint8 frames (T, H, W, 3), on any device, to float32 mean and std on `device`."""
-    vae = CLASSES[family].from_pretrained(folder / "vae", torch_dtype=DTYPES[family]).to(device)
+def load_stock(
+    family: Family, folder: Path, device: str, *, tuned: bool = False
+) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+    """A function from uint8 frames (T, H, W, 3), on any device, to float32 mean and std on `device`.
+
+    `tuned` is the best that PyTorch gives with no network code: fp16 autocast, channels last, and
+    `torch.compile` on the residual blocks. Our own encoders must beat that by a tenth to be worth keeping.
+    """
+    vae = CLASSES[family].from_pretrained(
+        folder / "vae", torch_dtype=torch.float32 if tuned else DTYPES[family]
+    )
+    vae.to(device)
+    for module in vae.encoder.modules() if tuned else ():
+        if isinstance(module, torch.nn.Conv3d):
+            module.to(memory_format=torch.channels_last_3d)
+        elif isinstance(module, CogVideoXResnetBlock3D | WanResidualBlock):
+            module.compile()
 
     @torch.inference_mode()
     def encode(frames: Tensor) -> tuple[Tensor, Tensor]:
         pixels = torch.as_tensor(frames).to(device).movedim(-1, 0).contiguous()[None] / 127.5 - 1
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):  # torch's default
+        with (
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=True),  # torch's default
+            torch.autocast(pixels.device.type, torch.float16, enabled=tuned),
+            torch._dynamo.config.patch(recompile_limit=256),  # all blocks share one function, in many shapes
+        ):
             posterior = vae.encode(pixels.to(vae.dtype)).latent_dist
         return posterior.mean[0].float(), posterior.std[0].float()
 

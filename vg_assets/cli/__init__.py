@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from vg_assets.cli import building, inspecting, starting, upkeep
+from vg_assets.cli import building, doctor, inspecting, starting, upkeep
 from vg_assets.errors import VgAssetsError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 for command in (
     starting.demo,
     starting.init,
+    doctor.doctor,
     building.build,
     building.ui,
     inspecting.status,

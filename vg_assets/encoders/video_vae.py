@@ -32,8 +32,8 @@ class VideoVae(EncoderSpec):
         needs=("vae/config.json", "vae/diffusion_pytorch_model.safetensors")
     )
     batch_size: ClassVar[int] = 1
-    # std is exp(logvar / 2), and a trained logvar lies far below 0: at -20, 2e-3 of it is 2e-2 of std.
-    audit_limit: ClassVar[float] = 3e-2
+    # A trained VAE's std came to 6e-3 in fp16, and to 3.5e-2 in bfloat16: see benchmarks/trained_rounding.py.
+    audit_limit: ClassVar[float] = 2e-2
 
     @abstractmethod
     def latent_channels(self) -> int: ...

@@ -11,7 +11,7 @@ from typing import get_args
 from vg_assets import __version__
 from vg_assets.encoders.spec import ComputePath
 from vg_assets.extract.tasks import Feature
-from vg_assets.store.disk import locked, read_json, write_json
+from vg_assets.store.disk import is_writable, locked, read_json, write_json
 from vg_assets.store.keys import digest
 from vg_assets.store.store import Store
 
@@ -84,6 +84,9 @@ class PathMemory:
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Of the workers with this card, one runs the trials and the others wait for it."""
+        if not is_writable(self._folder):  # `verify` may read another user's store
+            yield
+            return
         self._folder.mkdir(parents=True, exist_ok=True)
         with locked(self._folder / "lock"):
             yield
@@ -95,7 +98,7 @@ class PathMemory:
 
     def save(self, trials: Mapping[ComputePath, Trial]) -> None:
         lasting = {path: asdict(trial) for path, trial in trials.items() if not trial.transient}
-        write_json(self._folder / "trials.json", lasting)
+        self._write("trials.json", lasting)
 
     def barred(self) -> dict[ComputePath, str]:
         """The paths that failed on a user's rows, with the reasons. New trials do not bring them back."""
@@ -103,4 +106,8 @@ class PathMemory:
         return {path: note["why"] for path, note in notes.items() if note}
 
     def bar(self, path: ComputePath, why: str) -> None:
-        write_json(self._folder / f"barred-{path}.json", {"why": why})
+        self._write(f"barred-{path}.json", {"why": why})
+
+    def _write(self, name: str, value: object) -> None:
+        if is_writable(self._folder):
+            write_json(self._folder / name, value)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from vg_assets.encoders.networks.cards import require_supported
+from vg_assets.encoders.networks.cards import card_name, require_supported
 from vg_assets.encoders.spec import ComputePath, EncoderSpec, Precision, Runtime
 from vg_assets.encoders.weights import find_weights
 from vg_assets.errors import VgAssetsError
@@ -44,7 +44,7 @@ class Device:
         self.is_gpu = config.device.startswith("cuda")
         if self.is_gpu:
             require_supported(config.device)
-        self.card = torch.cuda.get_device_name(config.device) if self.is_gpu else "CPU"
+        self.card = card_name(config.device)
         self._models: dict[tuple[Any, ...], Any] = {}
         self._batch_limits: dict[str, int] = {}
         self._upload = torch.cuda.Stream(config.device) if self.is_gpu else None

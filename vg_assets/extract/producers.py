@@ -7,8 +7,10 @@ import pandas as pd
 
 from vg_assets.extract.choice import PathMemory
 from vg_assets.extract.tasks import Producer
+from vg_assets.store.blocks import RECORD, identities, is_used
 from vg_assets.store.features import FeatureStore
 from vg_assets.store.ledger import Ledger
+from vg_assets.store.packing import stored_records
 
 
 def _ledger(stored: FeatureStore) -> Ledger:
@@ -31,7 +33,9 @@ def count_paths(stored: FeatureStore, records: np.ndarray) -> dict[str, int]:
     """How many of these rows each path computed, such as `{"fused on NVIDIA L4": 900}`."""
     producers = read_producers(stored)
     counts: Counter[str] = Counter()
-    for origin, count in zip(*np.unique(records["origin"], return_counts=True), strict=True):
+    for origin, count in zip(
+        *np.unique(records["origin"][is_used(records)], return_counts=True), strict=True
+    ):
         producer = producers.get(origin)
         counts[f"{producer.path} on {producer.card}" if producer else "not recorded"] += int(count)
     return dict(counts.most_common())
@@ -41,6 +45,16 @@ def step_down(stored: FeatureStore, blamed: Producer, why: str) -> None:
     """Bar a path from its card, and invalidate the rows that it computed, or may have. Other rows stay."""
     PathMemory(stored.store, blamed.setup).bar(blamed.path, why)
     others = [origin for origin, producer in read_producers(stored).items() if producer != blamed]
-    for block in [*stored.published(stored.store.versions()), *stored.shards()]:
-        records = block.records()
-        stored.revoke(records[~np.isin(records["origin"], np.array(others, records["origin"].dtype))])
+    versions = stored.store.versions()
+    packed = [
+        stored_records(version, entry)
+        for version in versions
+        for entry in version.manifest.features
+        if entry.fingerprint == stored.fingerprint and version.state == "packed" and not version.damage()
+    ]
+    blocks = [*stored.published(versions), *stored.shards()]
+    records = np.unique(np.concatenate([np.zeros(0, RECORD), *(block.records() for block in blocks)]))
+    records = records[is_used(records) & ~np.isin(records["origin"], np.array(others, RECORD["origin"]))]
+    is_needed = np.isin(identities(records), identities(np.concatenate([np.zeros(0, RECORD), *packed])))
+    stored.retire(records[is_needed])
+    stored.revoke(records[~is_needed])

@@ -99,7 +99,7 @@ class Runner:
             if set(paths) <= (trials := memory.trials()).keys():
                 return trials
             self._device.unload()  # the trials need the card's memory
-            trials |= self._tester.compare(feature, inputs, self._device.batch_size((feature,)), paths)
+            trials |= self._tester.compare(feature, inputs, self._device.batch_size((feature,)), paths)[0]
             memory.save(trials)
         for path, trial in trials.items():
             if trial.fault:

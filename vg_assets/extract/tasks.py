@@ -106,10 +106,6 @@ class Finding(NamedTuple):
     error: float
     blamed: Producer | None = None
 
-    @property
-    def rounding(self) -> bool:
-        return self.blamed is not None
-
 
 class Seconds(dict[str, float]):
     """Time by what it was spent on."""

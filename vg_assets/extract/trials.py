@@ -1,6 +1,8 @@
 """Tries an encoder's paths on a device. That happens in a child process, since a kernel can crash or hang."""
 
 import math
+import resource
+import sys
 import time
 from dataclasses import replace
 from itertools import cycle, islice
@@ -38,16 +40,17 @@ class _Bench:
     def __init__(self, config: WorkerConfig) -> None:
         self._device = Device(config)
 
-    def run(self, feature: Feature, inputs: list[Any], path: ComputePath, stock: bool) -> tuple[Rows, Trial]:
+    def run(
+        self, feature: Feature, inputs: list[Any], precision: Precision, path: ComputePath, allow_tf32: bool
+    ) -> tuple[Rows, Trial]:
         device = self._device
-        precision: Precision = "float32" if path == "float32" else "default"
 
         def timed() -> tuple[list[Rows], float]:
             started = time.perf_counter()
             parts = [batch.wait()[0] for batch in device.encode(feature, inputs, precision, path)]
             return parts, time.perf_counter() - started
 
-        with device.active(), tf32(allowed=stock), device.briefly():
+        with device.active(), tf32(allowed=allow_tf32), device.briefly():
             if device.is_gpu:
                 torch.cuda.reset_peak_memory_stats()
             device.model(feature, precision, path)
@@ -56,9 +59,13 @@ class _Bench:
             while sum(times) < TIMING_SECONDS and len(times) < MOST_TIMINGS:
                 parts, seconds = timed()
                 times.append(seconds)
-            peak = torch.cuda.max_memory_allocated() if device.is_gpu else None
+            peak = torch.cuda.max_memory_allocated() if device.is_gpu else _peak_host_bytes()
         rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return rows, Trial(seconds=min(times) / len(inputs), peak_bytes=peak)
+
+
+def _peak_host_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 class Tester:
@@ -73,10 +80,12 @@ class Tester:
         if child:
             child.close()
 
-    def compare(self, feature: Feature, inputs: list[Any], rows: int, paths: list[ComputePath]) -> Trials:
+    def compare(
+        self, feature: Feature, inputs: list[Any], rows: int, paths: list[ComputePath]
+    ) -> tuple[Trials, Rows]:
         """Run float32 and then each of `paths` on a batch of `rows`, which repeats `inputs` as needed.
 
-        If float32 gives nothing to compare with, that is the only trial.
+        Gives the trials and float32's rows. If float32 gives nothing to compare with, that is the only trial.
         """
         inputs = list(islice(cycle(inputs), rows))
         started = time.monotonic()
@@ -84,16 +93,16 @@ class Tester:
         if not (reference.fault or all(np.isfinite(value).all() for value in truth.values())):
             reference = replace(reference, fault="gives values that are not finite")
         if reference.fault:
-            return {"float32": replace(reference, transient=True)}
+            return {"float32": replace(reference, transient=True)}, {}
         deadline = max(HANG_SECONDS, HANG_RATIO * (time.monotonic() - started))
         trials: Trials = {"float32": replace(reference, error=0.0)}
         limit = SHARE_OF_LIMIT * feature.spec.audit_limit
         for path in sorted(paths, key=lambda path: path == "fused"):
             found, trial = self.run(feature, inputs, path, seconds=deadline)
-            trials[path] = trial = trial if trial.fault else _judged(trial, found, truth, limit)
+            trials[path] = trial = judged(trial, found, truth, limit)
             if trial.error is not None:
                 limit = min(limit, max(KERNEL_ERROR_RATIO * trial.error, KERNEL_ERROR_FLOOR))
-        return trials
+        return trials, truth
 
     def run(
         self,
@@ -101,13 +110,15 @@ class Tester:
         inputs: list[Any],
         path: ComputePath,
         *,
-        stock: bool = False,
+        precision: Precision | None = None,
+        allow_tf32: bool = False,
         seconds: float = 0,
     ) -> tuple[Rows, Trial]:
-        """One path's rows and time, or its fault. `stock` allows TF32, as the usual extractors do."""
+        """One path's rows and time, or its fault. By default, float32 is the audit's reference."""
+        precision = precision or ("float32" if path == "float32" else "default")
         child = self._child = self._child or Child(_Bench, self._config)
         try:
-            return child.call("run", feature, inputs, path, stock, seconds=seconds)
+            return child.call("run", feature, inputs, precision, path, allow_tf32, seconds=seconds)
         except ChildDied as died:
             fault = "hangs" if died.timed_out else f"crashes its process ({died})"
             trial = Trial(fault=fault, transient=died.killed)
@@ -123,10 +134,12 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
-def _judged(trial: Trial, found: Rows, truth: Rows, limit: float) -> Trial:
+def judged(trial: Trial, found: Rows, truth: Rows, limit: float) -> Trial:
     def row(rows: Rows, number: int) -> Rows:
         return {name: value[number] for name, value in rows.items()}
 
+    if trial.fault:
+        return trial
     if any(name not in found or found[name].shape != value.shape for name, value in truth.items()):
         return replace(trial, fault="gives tensors of other shapes than float32 does")
     count = len(next(iter(truth.values())))

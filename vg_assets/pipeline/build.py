@@ -129,7 +129,7 @@ class Build:
         return outcome
 
     def _recover(self, fault: RoundingFault | RevokedRows) -> None:
-        note = fall_back(self.features, fault) if isinstance(fault, RoundingFault) else str(fault)
+        note = fall_back(fault) if isinstance(fault, RoundingFault) else str(fault)
         self.tally.notes.append(note)
         log.warning("%s: %s", self.split, note)
 

@@ -96,8 +96,8 @@ def _audit(
 
     def note(fault: AuditFailed | RoundingFault) -> None:
         if isinstance(fault, RoundingFault):
-            fall_back(features, fault)
-            verdict.faults.append(f"{fault}. The next build computes it in float32.")
+            fall_back(fault)
+            verdict.faults.append(f"{fault}. The next build computes those rows again, one path down.")
         else:
             verdict.faults.append(str(fault))
 

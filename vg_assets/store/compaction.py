@@ -55,7 +55,7 @@ def plan_compaction(
 
     If `thorough`, a copy in `kept` is read before it is trusted, and a file is rewritten to free even one row.
     """
-    plan, revoked = Compaction(feature), feature.revoked()
+    plan, revoked = Compaction(feature), feature.revoked(with_retired=False)
     shared = {block.inodes for block in kept}
     # Rows cost nothing in a file that a kept version links, so those files get the first claim.
     groups = sorted(group_by_files(blocks), key=lambda g: (g.blocks[0].inodes not in shared, -len(g.records)))
@@ -73,7 +73,11 @@ def plan_compaction(
         )
         is_covered[elsewhere] = ~copies[elsewhere].copy_rows(None, np.arange(elsewhere.sum()))
     needed[needed] = ~is_covered
-    firsts = np.flatnonzero(needed)[np.unique(names[needed], return_index=True)[1]]
+    # Of equal rows, one that builds may use is kept before a retired one.
+    rows = np.flatnonzero(needed)[
+        np.argsort(is_revoked(everything[needed], feature.revoked()), kind="stable")
+    ]
+    firsts = rows[np.unique(names[rows], return_index=True)[1]]
     needed[:] = False
     needed[firsts] = True
     start = 0

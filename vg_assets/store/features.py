@@ -69,9 +69,8 @@ class FeatureStore:
         """
         return Ledger(self.folder / f"failures-{PROBE_VERSION}", ("key",))
 
-    @property
-    def _revoked(self) -> Ledger:
-        return Ledger(self.folder / "revoked", ("row",))
+    def _row_ledger(self, name: str) -> Ledger:
+        return Ledger(self.folder / name, ("row",))
 
     def expected_bytes(self, rows: int) -> int:
         return rows * sum(
@@ -139,25 +138,39 @@ class FeatureStore:
 
     def revoke(self, records: np.ndarray) -> None:
         """Never serve these rows again, from any copy. The next build computes them anew."""
-        self._revoked.append(pd.DataFrame({"row": (records["origin"] + records["key"]).astype(str)}))
+        self._row_ledger("revoked").append(_row_names(records))
 
-    def revoked(self) -> np.ndarray:
-        table = self._revoked.read()
-        return np.zeros(0, "S56") if table is None else table["row"].to_numpy().astype("S56")
+    def retire(self, records: np.ndarray) -> None:
+        """As `revoke`, but the rows stay on disk, and packed versions can still be restored from them."""
+        self._row_ledger("retired").append(_row_names(records))
+
+    def revoked(self, *, with_retired: bool = True) -> np.ndarray:
+        tables = (self._row_ledger(name).read() for name in ("revoked", "retired")[: 1 + with_retired])
+        return np.concatenate(
+            [np.zeros(0, "S56"), *(t["row"].to_numpy().astype("S56") for t in tables if t is not None)]
+        )
 
     def locate(self, keys: np.ndarray, blocks: Iterable[Block]) -> RowLocations:
         """Find each key in the first of `blocks` that has it. Memory follows the keys, not the store."""
-        return self._locate(keys.astype(KEY), blocks, lambda records: records["key"])
+        return self._locate(keys.astype(KEY), blocks, lambda records: records["key"], self.revoked())
 
-    def locate_copies(self, records: np.ndarray, blocks: Iterable[Block]) -> RowLocations:
+    def locate_copies(
+        self, records: np.ndarray, blocks: Iterable[Block], *, accept_retired: bool = False
+    ) -> RowLocations:
         """Find rows with just these keys and checksums."""
-        return self._locate(identities(records), blocks, identities)
+        return self._locate(
+            identities(records), blocks, identities, self.revoked(with_retired=not accept_retired)
+        )
 
     def _locate(
-        self, names: np.ndarray, blocks: Iterable[Block], name_rows: Callable[[np.ndarray], np.ndarray]
+        self,
+        names: np.ndarray,
+        blocks: Iterable[Block],
+        name_rows: Callable[[np.ndarray], np.ndarray],
+        revoked: np.ndarray,
     ) -> RowLocations:
         wanted, inverse = np.unique(names, return_inverse=True)
-        missing, revoked = len(wanted), self.revoked()
+        missing = len(wanted)
         found = RowLocations([], np.full(missing, -1), np.zeros(missing, int), np.zeros(missing, RECORD))
         for block in blocks if missing else ():
             records = block.records()
@@ -175,6 +188,10 @@ class FeatureStore:
                 if not (missing := missing - len(slots)):
                     break
         return found[inverse]
+
+
+def _row_names(records: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame({"row": (records["origin"] + records["key"]).astype(str)})
 
 
 def is_revoked(records: np.ndarray, revoked: np.ndarray) -> np.ndarray:

@@ -31,6 +31,8 @@ class FeatureEntry(BaseModel):
     row_column: str
     """The column of `index.tsv` that gives a line's row. "" means the line's own number."""
     tensors: dict[str, TensorSpec]
+    paths: dict[str, int] = {}
+    """How many of the rows each path computed, such as `{"fused on NVIDIA L4": 900}`."""
 
     encoder: str
     code_version: int

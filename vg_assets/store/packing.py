@@ -80,7 +80,7 @@ def _write_tensors(
 ) -> None:
     records = stored_records(version, entry)
     positions = np.flatnonzero(is_used(records))
-    sources = feature.locate_copies(records[positions], [*feature.shards(), *published])
+    sources = feature.locate_copies(records[positions], [*feature.shards(), *published], accept_retired=True)
     lost = int((~sources.found).sum())
     if not lost:
         plan = plan_block(feature, sources, positions, entry.rows, published, version.path.parent.parent)

@@ -43,7 +43,9 @@ def worker(tmp_path):
 def compare(monkeypatch):
     """Stands in for the trials, and counts them."""
     found = {path: Trial(0.0, seconds) for seconds, path in enumerate(PATHS, 1)}
-    monkeypatch.setattr(trials.Tester, "compare", create_autospec(trials.Tester.compare, return_value=found))
+    monkeypatch.setattr(
+        trials.Tester, "compare", create_autospec(trials.Tester.compare, return_value=(found, {}))
+    )
     return trials.Tester.compare
 
 

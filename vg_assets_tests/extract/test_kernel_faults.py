@@ -3,21 +3,12 @@
 import numpy as np
 import pytest
 
-from vg_assets.extract.producers import count_paths
-from vg_assets.store.features import FeatureStore
-from vg_assets.store.store import Store
 from vg_assets_tests.extract.kernels import plant
 from vg_assets_tests.project import TOYS, Project, assert_same_set
 
 
 def paths_of(project):
-    version = project.version()
-    return {
-        e["asset"]: count_paths(
-            FeatureStore(Store(project.output), e.fingerprint, {}), version.block(e).records()
-        )
-        for e in version.manifest.features
-    }
+    return {entry.asset: entry.paths for entry in project.version().manifest.features}
 
 
 def with_kernels(project, *assets):
@@ -63,6 +54,21 @@ def test_a_kernel_that_passes_its_trial_and_fails_later_costs_one_step_down(
     assert paths_of(project)["text_latents"].keys() <= {"fused on CPU", "fp16 on CPU"}
     assert "fp16 on CPU" in paths_of(project)["text_latents"]
     assert project.build() == {}
+
+
+def test_the_audit_steps_down_only_the_path_that_rounds_badly(project, clean, monkeypatch):
+    with_kernels(project, "text_latents")
+    project.compute |= {"batch_size": 1, "paths": ["fp16"]}
+    project.add_clips(1)
+    project.encode()
+    project.compute["paths"] = ["fused", "fp16"]
+    plant(monkeypatch, Text={"fused": "wrong if caption 2"})
+    project.add_clips(3)
+    assert project.build()["text_latents"] == 2 + 2  # the first caption's row stays
+
+    assert_same_set(project, clean)
+    assert paths_of(project)["text_latents"] == {"fp16 on CPU": 3}
+    assert "(fused on CPU) is 5.0e-02 from float32 at c2" in project.version().manifest.notes[0]
 
 
 def test_mmaudio_builds_through_the_real_kernels_in_tritons_interpreter(tmp_path, tiny_models, monkeypatch):

@@ -9,6 +9,7 @@ from vg_assets.stages.audit import early
 from vg_assets.stages.audit import stage as audit
 from vg_assets.stages.audit.stage import AuditFailed
 from vg_assets.stages.publish import stage as publish
+from vg_assets.store.disk import write_json
 from vg_assets_tests.project import Project, assert_same_set, flip_bit, overwrite
 
 
@@ -114,14 +115,36 @@ def test_an_encoder_that_goes_wrong_in_reduced_precision_starts_again_in_float32
 
     assert_same_set(project, clean)
     manifest = project.version().manifest
-    assert [entry.precision for entry in manifest.features] == ["default"] * 3 + ["float32"]
+    assert [entry.precision for entry in manifest.features] == ["default"] * 4
     for said in (caplog.text, *manifest.notes):
-        assert (
-            "sync_features in reduced precision" in said
-            and " at c" in said
-            and "starts again in float32" in said
-        )
+        assert "sync_features in reduced precision" in said and " at c" in said and "next path down" in said
     assert project.build() == {}
+
+
+def test_a_store_that_an_earlier_release_moved_to_float32_keeps_its_rows(project):
+    project.add_clips(2)
+    folder = project.plan().features.get("sync_features").stored.folder
+    project.compute["precision"] = "float32"
+    project.build()
+    write_json(folder / "float32.json", {"why": "it overflows"})
+    del project.compute["precision"]
+    assert "sync_features" not in project.build()
+    assert project.version().manifest.entry("sync_features").precision == "float32"
+
+
+def test_a_packed_version_outlives_a_step_down(built, fault, cli):
+    first, rows = built.version().name, built.tensors()["sync_features"]
+    built.add_clips(3, first=1)
+    built.build()
+    assert cli(built, "gc").code == 0
+    assert built.plan().split.folder.find(first).state == "packed"
+    built.add_clips(5)
+    fault("Sync:rounding")
+    assert built.build()["sync_features"] == 1 + 5
+    assert built.build() == {}
+    assert cli(built, "gc").code == 0
+    assert cli(built, "restore", "vgg", "train", first).code == 0
+    np.testing.assert_array_equal(built.tensors()["sync_features"], rows)
 
 
 def test_verify_finds_rounding_that_the_first_sample_missed(built, fault, monkeypatch):

@@ -37,17 +37,15 @@ def assert_near(rows, truth):
         assert (np.linalg.norm(difference, axis=1) / np.linalg.norm(value, axis=1)).max() < 5e-3, name
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_every_row_of_the_fast_path_is_near_float32(build, workers):
-    assert_near(build(devices=["cuda:0"], workers=workers), build.truth)
+@pytest.mark.parametrize(("path", "workers"), [("fused", 1), ("fused", 2), ("fp16", 1)])
+def test_every_row_of_a_fast_path_is_near_float32(build, caplog, path, workers):
+    assert_near(build(devices=["cuda:0"], paths=[path], workers=workers), build.truth)
+    assert "it is not used" not in caplog.text
 
 
-def test_a_batch_too_large_for_the_gpu_is_halved(build, caplog):
-    torch.cuda.empty_cache()
-    torch.cuda.set_per_process_memory_fraction(0.3e9 / torch.cuda.get_device_properties(0).total_memory)
-    try:
-        rows = build(devices=["cuda:0"], batch_size=16)
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)
+def test_a_batch_too_large_for_the_gpu_is_halved(build, caplog, monkeypatch):
+    share = 0.3e9 / torch.cuda.get_device_properties(0).total_memory
+    monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", f"per_process_memory_fraction:{share:.5f}")
+    rows = build(devices=["cuda:0"], batch_size=16)
     assert "ran out of GPU memory" in caplog.text
     assert_near(rows, build.truth)

@@ -96,6 +96,7 @@ def test_counts_spreads_and_audit(project):
     assert page.after("Rejected", 2) == ["2", "40.0% of the input"]
     assert page.after("mute", 2) == ["no_audio", "the clip has no sound"]
     assert page.after("audio_latents", 3) == ["3", "0.0e+00", "1e-02"]
+    assert page.after("float32 on CPU", 1) == ["3"]
 
 
 def test_latents_are_set_against_the_version_before(project):

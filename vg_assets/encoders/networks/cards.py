@@ -13,6 +13,10 @@ def nvidia_capability(device: torch.device | str) -> int:
     return 10 * card.major + card.minor
 
 
+def card_name(device: str) -> str:
+    return torch.cuda.get_device_name(device) if device.startswith("cuda") else "CPU"
+
+
 def free_bytes(device: str) -> float:
     """The memory that new tensors can take. A CPU counts as having no limit."""
     if not device.startswith("cuda"):

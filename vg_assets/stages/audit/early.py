@@ -53,7 +53,7 @@ class EarlyAudit:
                 task.features[0].asset,
                 error,
             )
-        elif any(finding.rounding for finding in result.findings):
+        elif any(finding.blamed for finding in result.findings):
             raise RoundingFault(task.features[0], result.findings, self._names(task))
 
     def _names(self, task: Task) -> Names:

@@ -9,11 +9,11 @@ from vg_assets.errors import VgAssetsError
 from vg_assets.extract.backlog import Backlog
 from vg_assets.extract.dispatch import working
 from vg_assets.extract.encode_worker import EncodeWorker
+from vg_assets.extract.producers import step_down
 from vg_assets.extract.tasks import Feature, Finding, Task, TaskResult, TextJob
-from vg_assets.stages.encode.features import FALLBACK, Features
+from vg_assets.stages.encode.features import Features
 from vg_assets.stages.split import Split
 from vg_assets.stages.table import RowTable
-from vg_assets.store.disk import is_writable, write_json
 from vg_assets.store.keys import digest
 from vg_assets.store.locations import RowLocations
 from vg_assets.store.manifest import AuditResult, FeatureEntry
@@ -29,23 +29,23 @@ class AuditFailed(VgAssetsError):
 
 
 class RoundingFault(Exception):
-    """A feature's reduced precision is too far from float32 on these weights."""
+    """A path is too far from float32 on some card, with these weights."""
 
     def __init__(self, feature: Feature, findings: list[Finding], names: Names) -> None:
-        wrong = [finding for finding in findings if finding.rounding]
+        wrong = [finding for finding in findings if finding.blamed]
         error = max(finding.error for finding in wrong)
         fault = f"is {error:.1e} from float32" if np.isfinite(error) else "overflows"
         where = ", ".join(names[finding.key] for finding in wrong)
-        super().__init__(f"{feature.asset} in reduced precision {fault} at {where}")
-        self.feature = feature
+        self.feature, self.blamed = feature, sorted({each.blamed for each in findings if each.blamed})
+        paths = " and ".join(f"{each.path} on {each.card}" for each in self.blamed)
+        super().__init__(f"{feature.asset} in reduced precision ({paths}) {fault} at {where}")
 
 
-def fall_back(features: Features, fault: RoundingFault) -> str:
-    """Returns a note for the user."""
-    if is_writable(file := fault.feature.stored.folder / FALLBACK):
-        write_json(file, {"why": str(fault)})
-    features.reset()
-    return f"{fault}, so it starts again in float32."
+def fall_back(fault: RoundingFault) -> str:
+    """Step down the cards at fault. Returns a note for the user."""
+    for producer in fault.blamed:
+        step_down(fault.feature.stored, producer, str(fault))
+    return f"{fault}, so that card takes the next path down and that path's rows are computed again."
 
 
 def judge(split: Split, task: Task, result: TaskResult, names: Names) -> float:
@@ -56,7 +56,7 @@ def judge(split: Split, task: Task, result: TaskResult, names: Names) -> float:
         detail = result.failures[0].detail
         raise AuditFailed(f"{split} {feature.asset}: no sampled row could be computed again ({detail}).")
     worst = max(finding.error for finding in result.findings)
-    if any(finding.rounding for finding in result.findings):
+    if any(finding.blamed for finding in result.findings):
         raise RoundingFault(feature, result.findings, names)
     if wrong := [finding.key for finding in result.findings if finding.error > feature.spec.audit_limit]:
         origins = task.audited.records["origin"][np.isin(task.audited.records["key"], wrong)]

@@ -27,7 +27,7 @@ from vg_assets.store.manifest import IDENTITY
 from vg_assets.store.store import Store
 
 FALLBACK = "float32.json"
-"""In a feature version's folder: its reduced precision failed the audit, so float32 takes its place."""
+"""In a feature version's folder: its reduced precision failed an earlier release's audit, so float32 took its place."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,6 @@ class Features:
             _check_inputs(feature, split.dataset.inputs[asset])
             self._features[asset, bucket] = feature
         return self._features[asset, bucket]
-
-    def reset(self) -> None:
-        """After a change of precision."""
-        self._features.clear()
-        self._required.clear()
 
     def required(self, table: RowTable, asset: str) -> list[RequiredRows]:
         """What the good rows of the table need. A caption is the same in every bucket."""

@@ -8,6 +8,7 @@ import yaml
 
 import vg_assets
 from vg_assets.captions.options import CaptionOptions
+from vg_assets.extract.producers import count_paths
 from vg_assets.sources.locations import redact
 from vg_assets.stages.checks import data_dim
 from vg_assets.stages.encode.features import Features
@@ -102,6 +103,7 @@ def _feature_entry(placement: Placement) -> FeatureEntry:
         records=f"records/{'-'.join(filter(None, (feature.asset, required.bucket)))}.npy",
         row_column=placement.slot.row_column,
         tensors=feature.stored.tensors,
+        paths=count_paths(feature.stored, placement.plan.sources.records),
         **feature.description,
     )
 
