@@ -14,7 +14,7 @@ from vg_assets.errors import VgAssetsError, listed
 def status(
     dataset: AnyDataset = None, split: AnySplits = None, as_json: AsJson = False, config: ConfigFile = None
 ) -> None:
-    """Say what is missing or outdated and why, with the rows, bytes and time to come."""
+    """Say what is missing or outdated and why, with the rows, bytes and time to come, and the rejected rows."""
     from vg_assets.extract.progress import duration_text
     from vg_assets.pipeline.build import Build
     from vg_assets.pipeline.status import split_status
@@ -33,6 +33,12 @@ def status(
                 line += f"; {feature.to_compute:,} to compute ({size_text(feature.bytes)}{time})"
                 line += f": {'; '.join(feature.why)}"
             typer.echo(line)
+        for rejected in each.rejected:
+            fate = "failed last time, to be tried again" if rejected.tried_again else "rejected"
+            typer.echo(
+                f"  {rejected.reason:<14} {rejected.rows:,} {fate}: {listed(rejected.ids, 3)} "
+                f"({rejected.ids[0]}: {rejected.detail})"
+            )
     return None
 
 

@@ -1,16 +1,17 @@
 """What a build would do, and why. Reads the sources and the store; computes no feature."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from vg_assets.encoders.weights import NotDownloaded
-from vg_assets.errors import VgAssetsError
+from vg_assets.errors import TRANSIENT_REASONS, VgAssetsError
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.owner import require_owner
 from vg_assets.stages import checks
 from vg_assets.stages.encode.features import changes
-from vg_assets.stages.encode.plan import MissingRows, find_missing
+from vg_assets.stages.encode.plan import MissingRows, find_missing, with_known_failures
 from vg_assets.stages.encode.stage import rate_key
 from vg_assets.stages.publish.draft import draft, kept_version
 from vg_assets.stages.table import RowTable
@@ -31,6 +32,17 @@ class FeatureStatus:
 
 
 @dataclass
+class RejectedRows:
+    reason: str
+    rows: int
+    detail: str
+    """Of the first of them."""
+    tried_again: bool
+    """They failed in an earlier build, for a reason that may pass."""
+    ids: list[str]
+
+
+@dataclass
 class SplitStatus:
     dataset: str
     split: str
@@ -38,6 +50,7 @@ class SplitStatus:
     up_to_date: bool = False
     state: str = ""
     features: list[FeatureStatus] = field(default_factory=list)
+    rejected: list[RejectedRows] = field(default_factory=list)
 
 
 def split_status(build: Build) -> SplitStatus:
@@ -46,12 +59,15 @@ def split_status(build: Build) -> SplitStatus:
     status = SplitStatus(split.dataset_name, split.name, current.name if current else None)
     with split.store.in_use():
         table = build.tables.selected
+        status.rejected, faults = _rejections(table, build)
         try:
             missing = [
                 each for assets in build.asset_groups for each in find_missing(table, features, assets)
             ]
         except NotDownloaded as absent:
             status.state = f"{absent}; a build downloads it and computes up to {table.good.sum():,} rows"
+            if faults:
+                status.state = f"{split} cannot be published. {' '.join(faults)} {absent}"
             return status
         known = split.store.ledger("rates", "key").read()
         rates = {} if known is None else dict(known.to_numpy())
@@ -59,7 +75,7 @@ def split_status(build: Build) -> SplitStatus:
             _feature_status(asset, missing, rates, table, current) for asset in split.dataset.assets
         ]
         try:
-            checks.require(split, build.shrink_faults(table))
+            checks.require(split, faults or build.shrink_faults(table))
             if any(feature.to_compute for feature in status.features):
                 status.state = "outdated" if current else "not built"
                 return status
@@ -76,6 +92,23 @@ def split_status(build: Build) -> SplitStatus:
             f"every feature is stored; a build publishes a new version ({damage or 'its rows differ'})"
         )
     return status
+
+
+def _rejections(table: RowTable, build: Build) -> tuple[list[RejectedRows], list[str]]:
+    """The rows that are known to fail, by reason, and the fault if they are too many to publish."""
+    failed = table
+    for assets in build.asset_groups:
+        with suppress(NotDownloaded):  # nothing has been decoded for these weights
+            failed = with_known_failures(failed, build.features, assets)
+    is_retried = table.good & failed.rows["reason"].isin(TRANSIENT_REASONS)
+    groups = failed.rejected.assign(retried=is_retried[failed.rejected.index]).groupby(["reason", "retried"])
+    found = [
+        RejectedRows(str(reason), len(rows), rows["detail"].iloc[0], bool(retried), rows["id"].tolist())
+        for (reason, retried), rows in groups
+    ]
+    lasting = failed.with_rows(failed.rows.assign(reason=failed.rows["reason"].mask(is_retried, "")))
+    faults = checks.rejected_faults(lasting, build.split.dataset.max_rejected)
+    return sorted(found, key=lambda each: -each.rows), faults
 
 
 def _feature_status(

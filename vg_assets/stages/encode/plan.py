@@ -78,15 +78,26 @@ def bytes_to_come(missing: list[MissingRows], dataset: DatasetConfig) -> int:
     return total
 
 
+def _with_failures(table: RowTable, located: list[tuple[RequiredRows, np.ndarray]]) -> pd.DataFrame:
+    causes = pd.concat([_failures(*each) for each in located])
+    causes = causes.sort_values("reason", key=lambda reasons: reasons.isin(TRANSIENT_REASONS), kind="stable")
+    causes, rows = causes[~causes.index.duplicated()], table.rows.copy()
+    rows.loc[causes.index, ["reason", "detail"]] = causes
+    return rows
+
+
+def with_known_failures(table: RowTable, features: Features, assets: tuple[str, ...]) -> RowTable:
+    """The table with the reasons of the rows that failed to encode in an earlier build."""
+    located = _look_up(table, features, assets)
+    return table.with_rows(_with_failures(table, located)) if located else table
+
+
 def encoded_table(table: RowTable, features: Features) -> RowTable:
     """The table with the reasons of the rows that failed to encode. Rows that were never tried are an error."""
     located = _look_up(table, features, features.split.dataset.assets)
     if all(found.all() for _, found in located):
         return table
-    causes = pd.concat([_failures(*each) for each in located])
-    causes = causes.sort_values("reason", key=lambda reasons: reasons.isin(TRANSIENT_REASONS), kind="stable")
-    causes, rows = causes[~causes.index.duplicated()], table.rows.copy()
-    rows.loc[causes.index, ["reason", "detail"]] = causes
+    rows = _with_failures(table, located)
     for required, found in located:
         lacking, asset = rows.iloc[required.rows[~found]], required.feature.asset
         if len(ids := lacking["id"][lacking["reason"] == ""]):
