@@ -38,6 +38,7 @@ class Reason(StrEnum):
     TOO_SHORT = "too_short"
     TOO_LONG = "too_long"
     TOO_LARGE = "too_large"
+    WRONG_SHAPE = "wrong_shape"
     HDR = "hdr"
     TIMEOUT = "timeout"
     CRASHED = "crashed"

@@ -5,13 +5,15 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from vg_assets.encoders.pixels import Pixels
 from vg_assets.encoders.video_vae import VideoVae
+from vg_assets.errors import Reason, Rejection
 from vg_assets.layouts.buckets import BucketLayout
 from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Resize, check_picture
 from vg_assets.recipes.dataset import DatasetConfig, Step
+from vg_assets.recipes.sizes import ENOUGH_KEPT, kept_share, other_sizes
 
 VIDEO = "video_latents"
 LATENTS = "One row is the mean and std of the video VAE's posterior for a clip."
@@ -30,6 +32,22 @@ class Shape(BaseModel):
 
     def __str__(self) -> str:
         return f"{self.frames}x{self.height}x{self.width}"
+
+
+class Bucket(BaseModel):
+    """An entry of `buckets`. Without a size, it has the dataset's."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    frames: FrameCount
+    height: Side | None = None
+    width: Side | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> "Bucket":
+        if (self.height is None) != (self.width is None):
+            raise ValueError("give both `height` and `width`, or neither")
+        return self
 
 
 class VideoConfig(DatasetConfig):
@@ -88,18 +106,20 @@ class BucketedVideoConfig(VideoConfig):
 
     first_frame: ClassVar[type[VideoVae]]
     """The encoder of the condition for image-to-video."""
+    takes_any_aspect: ClassVar[bool] = False
+    """Whether the model trains on many aspect ratios. With no size given, each clip then gets one that suits it."""
 
     fps: float = Field(gt=0, le=240)
-    buckets: tuple[Shape, ...] = ()
+    buckets: tuple[Bucket, ...] = ()
 
     @field_validator("buckets")
     @classmethod
-    def _check_buckets(cls, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
-        for shape in shapes:
-            cls.check_frames(shape.frames)
-            cls.check_side(shape.height)
-            cls.check_side(shape.width)
-        return shapes
+    def _check_buckets(cls, buckets: tuple[Bucket, ...]) -> tuple[Bucket, ...]:
+        for bucket in buckets:
+            cls.check_frames(bucket.frames)
+            for side in filter(None, (bucket.height, bucket.width)):
+                cls.check_side(side)
+        return buckets
 
     def text_steps(self) -> dict[str, Step]:
         return {}
@@ -111,8 +131,23 @@ class BucketedVideoConfig(VideoConfig):
         return (dict.fromkeys(parts, pipeline) if pipeline else {}) | sources
 
     @cached_property
+    def _origins(self) -> dict[Shape, Literal["named", "usual", "other"]]:
+        """Each shape, and whose size it has: the user's, the recipe's, or one for another aspect ratio."""
+        origins: dict[Shape, Literal["named", "usual", "other"]] = {}
+        for each in self.buckets or (Bucket(frames=self.frames),):
+            height, width = each.height or self.height, each.width or self.width
+            shape = Shape(frames=each.frames, height=height, width=width)
+            if each.height or self.model_fields_set & {"height", "width"}:
+                origins[shape] = "named"
+                continue
+            origins.setdefault(shape, "usual")
+            for tall, wide in other_sizes(height, width, self.size_multiple) if self.takes_any_aspect else ():
+                origins.setdefault(Shape(frames=each.frames, height=tall, width=wide), "other")
+        return origins
+
+    @cached_property
     def _shapes(self) -> tuple[Shape, ...]:
-        return self.buckets or (Shape(frames=self.frames, height=self.height, width=self.width),)
+        return tuple(self._origins)
 
     @cached_property
     def _longest(self) -> FramesByTime:
@@ -126,7 +161,9 @@ class BucketedVideoConfig(VideoConfig):
         """Of the shapes that the clip can fill: the nearest in aspect ratio, the longest, the nearest in area."""
         check_picture(probe)
         available = self._longest.available(probe)
-        fitting = [shape for shape in self._shapes if probe.is_still or shape.frames <= available]
+        is_usual = kept_share(self.height, self.width, probe.height, probe.width) >= ENOUGH_KEPT
+        shapes = [shape for shape, origin in self._origins.items() if origin != "other" or not is_usual]
+        fitting = [shape for shape in shapes if probe.is_still or shape.frames <= available]
         if not fitting:  # the shortest shape's own check then gives the lengths
             return str(min(self._shapes, key=lambda shape: shape.frames))
 
@@ -137,6 +174,13 @@ class BucketedVideoConfig(VideoConfig):
             return round(aspect, 1), 0 if probe.is_still else -shape.frames, area
 
         best = min(fitting, key=distance)
+        kept = kept_share(best.height, best.width, probe.height, probe.width)
+        if kept < 0.5 and self._origins[best] != "named":
+            raise Rejection(
+                Reason.WRONG_SHAPE,
+                f"it is {probe.width} wide and {probe.height} high, so a crop would lose {1 - kept:.0%} of it; "
+                f"to crop it anyway, set `height: {best.height}` and `width: {best.width}`",
+            )
         return f"1x{best.height}x{best.width}" if probe.is_still else str(best)
 
     def recipe_steps(self, split: str, bucket: str) -> dict[str, Step]:

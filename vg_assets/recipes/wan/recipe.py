@@ -18,7 +18,8 @@ class Wan(BucketedVideoConfig):
     default_models: ClassVar = {"pipeline": PIPELINE, "vae": None, "text": None}
     vae: ClassVar = WanVae
     first_frame: ClassVar = WanFirstFrame
-    size_multiple: ClassVar = 8
+    size_multiple: ClassVar = 16
+    takes_any_aspect: ClassVar = True
 
     frames: FrameCount = 81
     height: Side = 480

@@ -28,7 +28,9 @@ class ProbeStage(Stage):
         return {name: column for name, column in CLIP_COLUMNS.items() if name not in CAPTION_COLUMNS}
 
     def settings(self, dataset: DatasetConfig) -> Any:
-        return [PROBE_VERSION, dataset.recipe, dataset.recipe_settings()]
+        settings = dataset.recipe_settings()
+        # A size that the user named may be cropped to, though it equals the default.
+        return [PROBE_VERSION, dataset.recipe, settings, sorted(dataset.model_fields_set & settings.keys())]
 
     def other_inputs(self, split: Split) -> Any:
         return split.dataset.requests("")
