@@ -1,4 +1,4 @@
-"""Mixes channels to mono, and finds those that would cancel the others because they are wired the wrong way."""
+"""Mixes channels down, and finds those that would cancel the others because they are wired the wrong way."""
 
 import av
 import numpy as np
@@ -7,6 +7,8 @@ _MAX_CHANNELS = 63  # the bits of a stored integer
 _CANCELLED = 0.25  # of the power that is left: two equal channels with a correlation below -0.6
 _AGREED = 0.5
 _AUDIBLE_ENERGY = 1.0  # the sum of squares of 20 ms at -30 dB, or of 2 s at -50 dB
+_SURROUND = {6: [[2, 4], [2, 5]], 8: [[2, 4, 6], [2, 5, 7]]}
+"""For 5.1 and 7.1, the channels that join the left and the right one, 3 dB down. The bass channel does not."""
 
 
 class Cancellation:
@@ -49,6 +51,15 @@ def mix_channels(frame: av.AudioFrame, inverted: int) -> np.ndarray:
     if len(channels) == 1:
         return channels[0]
     return np.add.reduce(channels, axis=0) / np.float32(len(channels))
+
+
+def mix_to_stereo(frame: av.AudioFrame) -> np.ndarray:
+    """float32 (samples, 2) in -1..1. A layout other than stereo, 5.1 or 7.1 gives its average on both sides."""
+    channels = _channels(frame)
+    if sides := _SURROUND.get(len(channels)):
+        mixes = [channels[side] + 0.707 * channels[more].sum(0) for side, more in enumerate(sides)]
+        channels = np.stack(mixes) / (1 + 0.707 * len(sides[0]))
+    return channels.T if len(channels) == 2 else channels.mean(0)[:, None].repeat(2, axis=1)
 
 
 def _channels(frame: av.AudioFrame) -> np.ndarray:

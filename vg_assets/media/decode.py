@@ -10,9 +10,10 @@ from vg_assets.media.container import Media, open_media
 from vg_assets.media.decord_frames import read_with_decord
 from vg_assets.media.faults import transient_faults
 from vg_assets.media.frames import FrameReader
-from vg_assets.media.requests import Clip, FramesByStride, FramesByTime, Probe, Request, Sound
+from vg_assets.media.requests import Clip, FramesByStride, FramesByTime, Probe, Request, Sound, StereoSound
 from vg_assets.media.resize import resize
 from vg_assets.media.sound import SoundReader
+from vg_assets.media.stereo import StereoReader, silence
 from vg_assets.media.stills import read_still
 
 
@@ -39,7 +40,7 @@ def decode_windows(
     for request in distinct:
         request.check(probe)
     sounds = tuple(request for request in distinct if isinstance(request, Sound))
-    pictures = [request for request in distinct if not isinstance(request, Sound)]
+    pictures = [request for request in distinct if isinstance(request, FramesByTime | FramesByStride)]
     arrays: dict[Request, np.ndarray] = {}
     if probe.by_pillow:
         arrays.update(_read_still(clip, pictures).items())
@@ -50,11 +51,18 @@ def decode_windows(
         arrays.update((each, read_with_decord(clip, probe, each)) for each in by_decord)
     by_pyav = [each for each in pictures if each not in arrays]
     sound = SoundReader(probe, sounds, first_samples, clip.is_cut) if sounds else None
-    if by_pyav or sound:
+    stereo = [request for request in distinct if isinstance(request, StereoSound)]
+    in_stereo = [StereoReader(probe, request, clip.is_cut) for request in stereo if probe.sample_rate]
+    # A packet is decoded once, so sound that is wanted in two forms takes a second pass, without the picture.
+    listeners: list[SoundReader | None] = [*filter(None, [sound]), *in_stereo]
+    for reader in listeners or ([None] if by_pyav else []):
         with open_media(clip.path) as media:
             frames = FrameReader(media, probe, by_pyav) if by_pyav else None
-            _feed(media, probe, frames, sound)
+            _feed(media, probe, frames, reader)
             arrays.update(frames.arrays().items() if frames else ())
+        by_pyav = []
+    arrays |= {request: silence(request) for request in stereo}
+    arrays |= {each.request: each.stereo() for each in in_stereo}
 
     def window(first: int) -> list[np.ndarray] | Rejection:
         try:

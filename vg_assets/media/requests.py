@@ -1,5 +1,6 @@
 """What can be asked of a clip. Plain values: importing this loads neither a decoder nor torch."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -160,7 +161,23 @@ class Sound:
             raise Rejection(Reason.TOO_SHORT, f"found {found:.2f} s of sound, need {needed:.2f} s", self)
 
 
-Request = FramesByTime | FramesByStride | Sound
+@dataclass(frozen=True)
+class StereoSound:
+    """The first `seconds` of sound at `sample_rate`. Gives float32 (2, samples), with silence where there is none."""
+
+    sample_rate: int
+    seconds: float
+
+    @property
+    def samples(self) -> int:
+        return math.ceil(round(self.seconds * self.sample_rate, 6))
+
+    def check(self, probe: Probe) -> None:
+        if probe.sound_detail:
+            check_sound(probe, self)
+
+
+Request = FramesByTime | FramesByStride | Sound | StereoSound
 
 
 def sound_windows(probe: Probe, seconds: float = 8.0) -> list[int]:

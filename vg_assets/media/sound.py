@@ -14,7 +14,7 @@ from torchaudio.transforms import Resample
 from vg_assets.errors import Reason, Rejection
 from vg_assets.media.channels import mix_channels
 from vg_assets.media.container import decode_packet
-from vg_assets.media.requests import Probe, Sound
+from vg_assets.media.requests import Probe, Request, Sound
 
 _PEAK = 0.95
 _SILENT_PEAK = 1e-6
@@ -28,11 +28,13 @@ _MAX_DAMAGED_PACKETS = 4  # tags and seeks leave a few scraps that are no sound
 class SoundReader:
     """Takes the sound's packets in order, until `done`. Keeps the peak, and a stretch from each start."""
 
+    sample_shape: tuple[int, ...] = ()
+
     def __init__(self, probe: Probe, requests: Sequence[Sound], starts: Sequence[int], is_cut: bool) -> None:
         self._rate, self._origin = probe.sample_rate, probe.origin_seconds
         self._inverted = probe.inverted_channels
         length = max(_source_samples(request, self._rate) for request in requests)
-        self._stretches = {start: np.zeros(length, np.float32) for start in starts}
+        self._stretches = {start: np.zeros((length, *self.sample_shape), np.float32) for start in starts}
         self._first = 0 if is_cut else -math.inf
         self._last = probe.samples if is_cut else math.inf
         needs_peak = any(request.normalize for request in requests)
@@ -56,7 +58,7 @@ class SoundReader:
             return
         for frame in frames:
             position = self._locate(frame, packet.stream)
-            samples = self._to_mono(frame)
+            samples = self._samples(frame)
             self._place(samples, position)
             self._position = position + len(samples)
 
@@ -64,9 +66,7 @@ class SoundReader:
         """The request's float32 (samples,), from one of the `starts`."""
         source = self._stretches[start][: _source_samples(request, self._rate)]
         reach = math.inf if request.normalize else start + len(source)
-        is_damaged = sum(position < reach for position in self._damaged_at) > _MAX_DAMAGED_PACKETS
-        if is_damaged or not np.isfinite(self._peak if request.normalize else source).all():
-            raise Rejection(Reason.UNREADABLE, "the sound is damaged", request)
+        self._check_damage(request, self._peak if request.normalize else source, reach)
         request.check_length(max(int(min(self._position or 0, self._last)) - start, 0), self._rate)
         if request.normalize:
             if self._peak <= _SILENT_PEAK:
@@ -74,6 +74,11 @@ class SoundReader:
             source = source / np.float32(self._peak) * np.float32(_PEAK)
         resampled = _resampler(self._rate, request.sample_rate)(torch.from_numpy(source))
         return resampled[: request.samples].numpy().copy()
+
+    def _check_damage(self, request: Request, values: np.ndarray | float, reach: float) -> None:
+        is_damaged = sum(position < reach for position in self._damaged_at) > _MAX_DAMAGED_PACKETS
+        if is_damaged or not np.isfinite(values).all():
+            raise Rejection(Reason.UNREADABLE, "the sound is damaged", request)
 
     def _locate(self, frame: av.AudioFrame, stream: Stream) -> int:
         """Straight after the last frame, unless the timestamp shows a gap or an overlap."""
@@ -85,15 +90,18 @@ class SoundReader:
         is_near = abs(stamped - self._position) <= _JITTER_SECONDS * self._rate
         return self._position if is_near or stream.container.format.name in _UNTIMED_FORMATS else stamped
 
-    def _to_mono(self, frame: av.AudioFrame) -> np.ndarray:
+    def _mix(self, frame: av.AudioFrame) -> np.ndarray:
+        return mix_channels(frame, self._inverted)
+
+    def _samples(self, frame: av.AudioFrame) -> np.ndarray:
         if frame.sample_rate == self._rate:
-            return mix_channels(frame, self._inverted)
+            return self._mix(frame)
         # The rate changed mid-stream.
         key = frame.sample_rate, frame.format.name, frame.layout.name
         if key not in self._converters:
             self._converters[key] = av.AudioResampler(rate=self._rate)
-        parts = [mix_channels(part, self._inverted) for part in self._converters[key].resample(frame)]
-        return np.concatenate([np.empty(0, np.float32), *parts])
+        parts = [self._mix(part) for part in self._converters[key].resample(frame)]
+        return np.concatenate([np.empty((0, *self.sample_shape), np.float32), *parts])
 
     def _place(self, samples: np.ndarray, position: int) -> None:
         first, last = int(max(position, self._first)), int(min(position + len(samples), self._last))
@@ -107,7 +115,7 @@ class SoundReader:
                 stretch[low - start : high - start] = samples[low - position : high - position]
 
 
-def _ratio(source_rate: int, rate: int) -> Fraction:
+def rate_ratio(source_rate: int, rate: int) -> Fraction:
     """Source samples for each new one. Exact for every usual pair of rates."""
     ratio = Fraction(source_rate, rate)
     near = min(ratio, 1 / ratio).limit_denominator(_MAX_RATIO_TERM) or min(ratio, 1 / ratio)
@@ -116,14 +124,14 @@ def _ratio(source_rate: int, rate: int) -> Fraction:
 
 def _source_samples(request: Sound, source_rate: int) -> int:
     """How much of the source the request depends on: the filter reads past the last sample kept."""
-    ratio = _ratio(source_rate, request.sample_rate)
+    ratio = rate_ratio(source_rate, request.sample_rate)
     return math.ceil(request.samples * ratio + _FILTER_WIDTH * max(float(ratio), 1) / _ROLLOFF) + 1
 
 
 @lru_cache(maxsize=8)
 def _resampler(source_rate: int, rate: int) -> Resample:
     return Resample(
-        *_ratio(source_rate, rate).as_integer_ratio(),
+        *rate_ratio(source_rate, rate).as_integer_ratio(),
         resampling_method="sinc_interp_kaiser",
         lowpass_filter_width=_FILTER_WIDTH,
         rolloff=_ROLLOFF,
