@@ -10,7 +10,9 @@ import typer
 from vg_assets.cli.building import build
 from vg_assets.errors import VgAssetsError
 
-RECIPE_HELP = "mmaudio-16k or -44k, mmaudio-audio-16k or -44k, scepter, cogvideox, wan or opensora-text."
+RECIPE_HELP = (
+    "mmaudio-16k or -44k, mmaudio-audio-16k or -44k, scepter, cogvideox, wan, wan-5b, ltx-2 or opensora-text."
+)
 
 
 def demo(

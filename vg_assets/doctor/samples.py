@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 from vg_assets.encoders.spec import EncoderSpec
 from vg_assets.extract.tasks import CaptionedClip
-from vg_assets.media.requests import FramesByStride, Sound
+from vg_assets.media.requests import FramesByStride, Sound, StereoSound
 
 _WORDS = "a dog runs along the beach while waves break and two children laugh under an orange evening sky"
 _SCALES = ((16, 120, 70), (4, 24, 35), (2, 4, 20), (1, 1, 4))
@@ -21,9 +21,10 @@ def sample_input(spec: EncoderSpec, seed: int) -> Any:
     caption = " ".join(random.choice(_WORDS.split(), random.integers(10, 60)))
     if request is None:
         return caption
-    if isinstance(request, Sound):
+    if isinstance(request, Sound | StereoSound):
         tones = np.sin(np.arange(request.samples) * random.uniform(0.01, 0.5, (4, 1))).mean(0)
-        array = (0.6 * tones + random.normal(0, 0.05, request.samples)).astype(np.float32)
+        shape = (2, request.samples) if isinstance(request, StereoSound) else (request.samples,)
+        array = (0.6 * tones + random.normal(0, 0.05, shape)).astype(np.float32)
     else:
         if isinstance(request, FramesByStride):
             count = len(request.choose(request.skip_start + request.max_count + request.skip_end))

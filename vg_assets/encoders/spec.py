@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from vg_assets.encoders.weights import Checkpoint, Weights
+from vg_assets.encoders.weights import Checkpoint, Weights, find_weights
 from vg_assets.media.requests import Request
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class TensorSpec:
     positive: bool = False
     """Every value must be above zero, as a standard deviation is."""
     zero_padded: bool = False
-    """Rows end in a long run of zeros, which is stored as a hole in the file."""
+    """Rows start or end in a long run of zeros, which is stored as a hole in the file."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -90,6 +91,11 @@ class EncoderSpec(ABC):
     """The paths that `load` has besides float32. Each is tried on the card before it computes a row."""
     audit_limit: ClassVar[float] = 1e-2
     """The largest relative error, against plain float32, that the audit lets through."""
+
+    @classmethod
+    def locate(cls, source: str, models: Mapping[str, str], *, download: bool = True) -> Weights:
+        """The weights at `source`. A model in several checkpoints finds the others in the dataset's `models`."""
+        return find_weights(source, cls.checkpoint, download=download)
 
     def request(self) -> Request | None:
         """What to decode from a clip. None where the only input is the caption."""

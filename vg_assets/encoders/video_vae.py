@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
     from vg_assets.encoders.networks.video_autoencoder import VideoAutoencoder
 
+WEIGHTS_FILE = "diffusion_pytorch_model.safetensors"
+
 
 @dataclass(frozen=True, kw_only=True)
 class VideoVae(EncoderSpec):
@@ -29,7 +31,7 @@ class VideoVae(EncoderSpec):
     frames_a_latent: ClassVar[int]
     """The n of the family's frame rule."""
     checkpoint: ClassVar[Checkpoint] = Checkpoint(
-        needs=("vae/config.json", "vae/diffusion_pytorch_model.safetensors")
+        needs=("vae/config.json", f"vae/{WEIGHTS_FILE}"), single_file=True
     )
     batch_size: ClassVar[int] = 1
     # A trained VAE's std came to 6e-3 in fp16, and to 3.5e-2 in bfloat16: see benchmarks/trained_rounding.py.
@@ -61,6 +63,10 @@ class VideoVae(EncoderSpec):
         """Unscaled latents (B, C, F, H, W) to pixels (B, 3, T, H, W) in -1..1, for previews."""
         # Given an even F, CogVideoX's decoder makes four frames of the first latent frame too.
         return model.decode(mean)[:, :, -((mean.shape[2] - 1) * self.frames_a_latent + 1) :]
+
+    @property
+    def has_decoder(self) -> bool:
+        return True
 
     @property
     def _folder(self) -> Path:

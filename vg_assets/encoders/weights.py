@@ -1,7 +1,7 @@
 """Finds a model's files, on disk or on the Hugging Face hub, without loading them."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
@@ -20,6 +20,8 @@ class Checkpoint:
     extras: tuple[str, ...] = ()
     one_of: tuple[str, ...] = ()
     """Formats of the same weights: only the first that is there is needed."""
+    single_file: bool = False
+    """One file with all the model's tensors may stand for the folder."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,15 @@ class Weights:
     source: str
     path: Path
     files: tuple[Path, ...]
+    others: tuple[tuple[str, "Weights"], ...] = ()
+    """The checkpoints that the model also needs, by their keys in `models`. Their files are among `files`."""
+
+    def joined(self, name: str, other: "Weights") -> "Weights":
+        files = tuple(dict.fromkeys(self.files + other.files))
+        return replace(self, files=files, others=(*self.others, (name, other)))
+
+    def path_of(self, name: str) -> Path | None:
+        return next((other.path for key, other in self.others if key == name), None)
 
 
 NO_WEIGHTS = Weights("", Path(), ())
@@ -46,13 +57,8 @@ def architecture_file(checkpoint: Path) -> Path:
 def find_weights(source: str | Path, checkpoint: Checkpoint, *, download: bool = True) -> Weights:
     """A Path, or an absolute path, is local. Anything else is a hub id: `owner/name` or `owner/name@revision`."""
     if checkpoint.one_of:
-        for may_download, name in product((False, download), checkpoint.one_of):
-            try:
-                variant = Checkpoint((*checkpoint.needs, name), checkpoint.extras)
-                return find_weights(source, variant, download=may_download)
-            except VgAssetsError as error:
-                last = error
-        raise last
+        formats = [Checkpoint((*checkpoint.needs, name), checkpoint.extras) for name in checkpoint.one_of]
+        return find_any(source, *formats, download=download)
     if isinstance(source, Path) or Path(source).is_absolute():
         return _in_path(str(source), Path(source), checkpoint)
     import huggingface_hub as hub
@@ -86,9 +92,21 @@ def find_weights(source: str | Path, checkpoint: Checkpoint, *, download: bool =
         ) from error
 
 
+def find_any(source: str | Path, *checkpoints: Checkpoint, download: bool = True) -> Weights:
+    """The first of some layouts that the source has. One that is here already comes before any download."""
+    for may_download, checkpoint in product((False, download), checkpoints):
+        try:
+            return find_weights(source, checkpoint, download=may_download)
+        except VgAssetsError as error:
+            last = error
+    raise last
+
+
 def _in_path(source: str, path: Path, checkpoint: Checkpoint) -> Weights:
     if not path.exists():
         raise VgAssetsError(f"The checkpoint {path} does not exist. Correct its path under `models:`.")
+    if checkpoint.single_file and path.is_file():
+        return Weights(source, path, (path,))
     one_file = len(checkpoint.needs) == 1 and "*" not in checkpoint.needs[0] and not checkpoint.extras
     if one_file and path.is_file():
         sidecar = architecture_file(path)

@@ -13,7 +13,6 @@ import torch
 
 from vg_assets.encoders.networks.cards import card_name, require_supported
 from vg_assets.encoders.spec import ComputePath, EncoderSpec, Precision, Runtime
-from vg_assets.encoders.weights import find_weights
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract.child import ordinary_memory
 from vg_assets.extract.tasks import CaptionedClip, Feature, Seconds, WorkerConfig
@@ -26,8 +25,8 @@ Wait = Callable[[], tuple[Rows, float]]
 
 def local_spec(spec: EncoderSpec) -> EncoderSpec:
     """The spec with its weights as this machine has them. Hub files lie in each machine's own cache."""
-    source = spec.weights.source
-    return replace(spec, weights=find_weights(source, spec.checkpoint)) if source else spec
+    source, others = spec.weights.source, {name: other.source for name, other in spec.weights.others}
+    return replace(spec, weights=spec.locate(source, others)) if source else spec
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.recipes.cogvideox.recipe import CogVideoX
 from vg_assets.recipes.cogvideox.scepter import Scepter
 from vg_assets.recipes.dataset import DatasetConfig
+from vg_assets.recipes.ltx.recipe import Ltx2
 from vg_assets.recipes.mmaudio.recipe import MMAudio, MMAudioSound
 from vg_assets.recipes.opensora.recipe import OpenSoraText
 from vg_assets.recipes.wan.recipe import Wan
+from vg_assets.recipes.wan_5b.recipe import Wan5b
 
 RECIPES: dict[str, type[DatasetConfig]] = {
     "mmaudio-16k": MMAudio,
@@ -21,6 +23,8 @@ RECIPES: dict[str, type[DatasetConfig]] = {
     "scepter": Scepter,
     "cogvideox": CogVideoX,
     "wan": Wan,
+    "wan-5b": Wan5b,
+    "ltx-2": Ltx2,
     "opensora-text": OpenSoraText,
 }
 

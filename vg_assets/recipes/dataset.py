@@ -45,7 +45,7 @@ def _location(text: str, info: ValidationInfo) -> str:
 def _model_source(text: str, info: ValidationInfo) -> str:
     """A hub id stays as it is and a path becomes absolute. `ckpt/x` is a path if `ckpt` is a folder here."""
     looks_like_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", text) and not text.endswith(
-        (".pth", ".bin")
+        (".pth", ".pt", ".bin", ".safetensors")
     )
     if looks_like_hub and not local_path(text.partition("/")[0], info).is_dir():
         return text

@@ -80,8 +80,12 @@ class VideoConfig(DatasetConfig):
     @field_validator("height", "width")
     @classmethod
     def check_side(cls, pixels: int) -> int:
-        if pixels % cls.size_multiple:
-            raise ValueError(f"must be a multiple of {cls.size_multiple}, and not {pixels}")
+        if pixels % (step := cls.size_multiple):
+            below = max(pixels - pixels % step, step)
+            raise ValueError(
+                f"must be a multiple of {step}, such as {below} or {below + step}, and not {pixels}: "
+                f"the model's transformer takes patches of {step} x {step} pixels"
+            )
         return pixels
 
     def size_of(self, bucket: str) -> tuple[int, ...]:
@@ -104,8 +108,8 @@ class VideoConfig(DatasetConfig):
 class BucketedVideoConfig(VideoConfig):
     """Takes frames at a fixed rate, in the shape that suits each clip. Its models come from one `pipeline`."""
 
-    first_frame: ClassVar[type[VideoVae]]
-    """The encoder of the condition for image-to-video."""
+    first_frame: ClassVar[type[VideoVae] | None] = None
+    """The encoder of the condition for image-to-video, unless that is the clip's own first latent frame."""
     takes_any_aspect: ClassVar[bool] = False
     """Whether the model trains on many aspect ratios. With no size given, each clip then gets one that suits it."""
 
@@ -126,8 +130,9 @@ class BucketedVideoConfig(VideoConfig):
 
     def model_sources(self) -> dict[str, str]:
         sources = super().model_sources()
-        pipeline = sources.pop("pipeline", None)
-        parts = [name for name in self.default_models if name != "pipeline"]
+        pipeline = sources.get("pipeline")
+        # A text encoder has its own tokenizer, as a rule.
+        parts = [name for name in self.default_models if name != "tokenizer"]
         return (dict.fromkeys(parts, pipeline) if pipeline else {}) | sources
 
     @cached_property
@@ -186,7 +191,7 @@ class BucketedVideoConfig(VideoConfig):
     def recipe_steps(self, split: str, bucket: str) -> dict[str, Step]:
         frames = self._request(bucket or str(self._shapes[0]))
         steps = self.text_steps() | {VIDEO: self.vae_step(self.vae, frames, frames.count, LATENTS)}
-        if self.task == "i2v":
+        if self.task == "i2v" and self.first_frame:
             description = "One row is a clip's first-frame condition for image-to-video."
             steps["image_latents"] = self.vae_step(
                 self.first_frame, replace(frames, count=1), frames.count, description

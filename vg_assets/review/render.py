@@ -162,7 +162,7 @@ class Renderer:
     def _reconstruct(self, previews: list[Preview], inputs: list[Any]) -> list[Any]:
         """Of every preview or of none, from the stored latents."""
         features = [self._build.features.get(VIDEO, preview.bucket) for preview in previews]
-        if not hasattr(features[0].spec, "reconstruct"):
+        if not hasattr(first := features[0].spec, "reconstruct") or not getattr(first, "has_decoder", True):
             return []
         frames = MOST_FRAMES if self._device.is_gpu else _frames_for_cpu(features[0], inputs)
         for preview, clip in zip(previews, inputs, strict=True):

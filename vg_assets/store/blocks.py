@@ -236,7 +236,8 @@ class BlockWriter:
             data = rows[name].reshape(len(rows[name]), -1).view(np.uint8)
             if spec.zero_padded:
                 for number, row in enumerate(data, first):
-                    self._put(name, row.tobytes().rstrip(b"\0"), number * spec.row_bytes)
+                    tail = row.tobytes().lstrip(b"\0")
+                    self._put(name, tail.rstrip(b"\0"), (number + 1) * spec.row_bytes - len(tail))
             else:
                 self._put(name, data.reshape(-1).data, first * spec.row_bytes)
 

@@ -83,12 +83,14 @@ class Manifest(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _migrate(cls, stored: Any) -> Any:
-        """Format 1 left two facts to the names of assets and recipes."""
+        """Format 1 left three facts to the names of assets and recipes."""
         if isinstance(stored, dict) and stored.get("format") == 1:
             for entry in stored.get("features", ()):
                 entry["inputs"] = "caption" if entry["asset"] == "text_latents" else "clip"
             if stored.get("recipe") == "wan" and "image_scale" in stored.get("reader", ()):
                 stored["reader"]["image_mask_channels"] = 4
+            if stored.get("recipe") == "scepter" and "reader" in stored:
+                stored["reader"]["trainer"] = "scepter"
         return stored
 
     def entry(self, asset: str, bucket: str = "") -> FeatureEntry | None:

@@ -9,6 +9,7 @@ import torch
 
 from vg_assets.errors import VgAssetsError
 from vg_assets.store.version import INDEX, MEMMAP
+from vg_assets.training.latents import FLOAT, Latents
 from vg_assets.training.ranks import current_rank
 from vg_assets.training.reader import Reader
 from vg_assets.training.stored import HeldVersion, Index, Memmaps, new_tensor
@@ -16,13 +17,13 @@ from vg_assets.training.stored import HeldVersion, Index, Memmaps, new_tensor
 MODES = ("train", "eval", "test")
 NOT_META = ("label", "bucket", "bucket_row", "text_row")
 EMPTY_PROMPT_ROW = 0
-FLOAT = np.dtype("f4")
+IMAGE_STATES = ("image_features", "image_features_original")
 
 
 class VideoGenDataset(Reader):
     """scepter's items, from a version or `current`. docs/training.md lists their keys.
 
-    Each read samples the posterior afresh. In the mode `train`, it also empties the prompt with probability
+    Each read samples a stored posterior afresh. In the mode `train`, it also empties the prompt with probability
     `p_zero`, which defaults to the recipe's setting. `video` adds the stored pixels to each item.
     """
 
@@ -61,14 +62,10 @@ class VideoGenDataset(Reader):
             if entry.inputs == "both"
         }
         self._not_meta = {*NOT_META, *(entry.row_column for entry in manifest.features)}
-        self._mask_channels: int = manifest.reader.get("image_mask_channels", 0)
         if video and not all("video" in tensors for tensors in self._tensors):
             raise VgAssetsError(f"{folder} stores no pixels. Set `keep_video: true` and build it again.")
-        self._by_channel = {
-            name: np.asarray(values, FLOAT).reshape(-1, 1, 1, 1)
-            for name, values in manifest.reader.items()
-            if name in ("shift", "scale", "image_scale")
-        }
+        self._latents = Latents(manifest.reader, manifest.settings.get("task", "t2v"))
+        self._for_scepter = manifest.reader.get("trainer") == "scepter"
         self._parent_rank = 0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -96,7 +93,7 @@ class VideoGenDataset(Reader):
                     text,
                     meta,
                     self.video,
-                    self._mask_channels,
+                    self._latents.form,
                 ]
             )
             for own in self._tensors
@@ -105,7 +102,10 @@ class VideoGenDataset(Reader):
     @staticmethod
     def collate_fn(batch: Sequence[dict[str, Any]]) -> dict[str, list]:
         """scepter's collate: a list for each key, so a batch may mix buckets."""
-        return {key: [item[key] for item in batch] for key in batch[0]}
+        lists = {key: [item[key] for item in batch] for key in batch[0]}
+        if "video" in lists:  # without it, scepter makes its position embeddings for 480 x 720
+            lists["image_size"] = [list(video.shape[-2:]) for video in lists["video"]]
+        return lists
 
     @property
     def _rank(self) -> int:
@@ -118,10 +118,8 @@ class VideoGenDataset(Reader):
         dropped = random.random(len(rows)) < (self.p_zero if self.mode == "train" else 0)
         labels = self.index.take("label", rows)
 
-        latent = tensors.take("mean", places, pin_memory)
-        self._to_latent(latent.numpy(), "scale", tensors["std"][places], random)
-        batch = {
-            "video_latent": latent,
+        batch: dict[str, Any] = {
+            **self._latents.gather(tensors, places, random, pin_memory),
             "prompt": ["" if drop else label for label, drop in zip(labels, dropped, strict=True)],
             "meta": {
                 name: self.index.take(name, rows) for name in self.index.columns if name not in self._not_meta
@@ -135,12 +133,14 @@ class VideoGenDataset(Reader):
                 batch |= {
                     name: paired.take(name, self._rows.numbers(column)[rows], pin_memory) for name in paired
                 }
-        if "image_mean" in tensors:
-            batch["image_latent"] = self._condition(tensors, places, random, pin_memory)
+        batch |= {name: tensors.take(name, places, pin_memory) for name in IMAGE_STATES if name in tensors}
         if "image" in tensors:
             batch["image"] = _pixels(tensors["image"][places], pin_memory)
         if self.video:
             batch["video"] = _pixels(tensors["video"][places], pin_memory)
+        elif self._for_scepter:  # its training step counts the rows of `video`, even when it has latents
+            _, height, width = map(int, tensors.folder.name.split("x"))
+            batch["video"] = torch.empty(len(rows), 3, 0, height, width)
         return batch
 
     def _bucket_of(self, rows: np.ndarray) -> Memmaps:
@@ -149,34 +149,6 @@ class VideoGenDataset(Reader):
             names = [self._rows.bucket_names[number] for number in numbers]
             raise VgAssetsError(f"One batch cannot hold the buckets {names}. Use a BucketBatchSampler.")
         return self._tensors[numbers[0]]
-
-    def _to_latent(
-        self, mean: np.ndarray, scale: str, std: np.ndarray | None, random: np.random.Generator
-    ) -> None:
-        """In place: sample around `mean` unless `std` is None, then shift and scale."""
-        if std is not None:
-            noise = random.standard_normal(mean.shape, FLOAT)
-            noise *= std
-            mean += noise
-        mean -= self._by_channel["shift"]
-        mean *= self._by_channel[scale]
-
-    def _condition(
-        self, tensors: Memmaps, places: np.ndarray, random: np.random.Generator, pin_memory: bool
-    ) -> torch.Tensor:
-        """What the diffusers pipeline joins to the noisy latent's channels, as B x C x F x H x W."""
-        image = tensors["image_mean"][places]
-        std = tensors["image_std"][places] if "image_std" in tensors else None
-        self._to_latent(image, "image_scale", std, random)
-        # A mask of the first frame may come before the channels. Zeros follow a condition of one frame.
-        mask = self._mask_channels
-        channels, *sizes = tensors["mean"].shape[1:]
-        condition = new_tensor((len(places), mask + channels, *sizes), FLOAT, pin_memory)
-        values = condition.numpy()
-        values.fill(0)
-        values[:, :mask, 0] = 1
-        values[:, mask:, : image.shape[2]] = image
-        return condition
 
 
 class _RowLocations:

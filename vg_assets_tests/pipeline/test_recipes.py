@@ -28,6 +28,9 @@ def settings(tmp_path_factory):
     paths = {name: str(path) for name, path in write_models(folder, tiny=True).items()}
     pipelines = {family: str(write_pipeline(folder / family, family)) for family in ("cogvideox", "wan")}
     found = {family: SMALL | {"models": {"pipeline": path}} for family, path in pipelines.items()}
+    for recipe, family in {"wan-5b": "wan_5b", "ltx-2": "ltx"}.items():
+        models = {"pipeline": str(write_pipeline(folder / family, family))}
+        found[recipe] = {"frames": 9, "height": 64, "width": 64, "models": models}
     found["scepter"] = SMALL | {"models": {"vae": pipelines["cogvideox"]}}
     found["opensora-text"] = {"models": {"text": str(write_clip_text(folder / "text"))}}
     for rate in ("16k", "44k"):
@@ -86,6 +89,24 @@ def test_sound_files_are_cut_into_windows(tmp_path, settings):
     assert project.rejected() == {"short": "too_short"}
     mean = project.tensors()["mean"]
     assert not np.allclose(mean[0], mean[1], atol=1e-2)
+
+
+def test_windows_follow_the_duration(tmp_path, settings):
+    project = Project(tmp_path, **settings["mmaudio-audio-16k"])
+    for name, seconds in {"long": 9, "brief": 2.2, "short": 2.0}.items():
+        write_sound(project.media / f"{name}.flac", 0, seconds=seconds, sample_rate=8000)
+    project.write_captions([("long", "a")])
+    project.build()
+    project.dataset["duration"] = 8
+    assert project.build() == {}
+    assert project.version().manifest.entry("audio_latents").settings == {"duration": 8.0, "normalize": True}
+
+    project.dataset["duration"] = 2
+    project.write_captions([("long", "a"), ("brief", "a"), ("short", "a")])
+    assert project.build() == {"audio_latents": 5}
+    assert sorted(project.table()["id"]) == ["brief_0", "long_0", "long_1", "long_2", "long_3"]
+    assert project.table("rejected.tsv")["detail"].tolist() == ["2.00 s of sound; a window needs 2.1 s"]
+    assert train_tiny.open_reader(project.current())[0]["a_mean"].shape[0] == 63
 
 
 def test_a_sound_file_is_decoded_once_for_all_its_windows(tmp_path, monkeypatch):

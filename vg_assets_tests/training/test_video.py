@@ -20,8 +20,8 @@ def by_channel(values):
 @pytest.mark.parametrize(
     ("recipe", "i2v", "more_keys"),
     [
-        ("scepter", False, set()),
-        ("scepter", True, {"image"}),
+        ("scepter", False, {"video"}),
+        ("scepter", True, {"video", "image"}),
         ("cogvideox", False, {"text_features"}),
         ("cogvideox", True, {"text_features", "image_latent"}),
         ("wan", True, {"text_features", "image_latent"}),

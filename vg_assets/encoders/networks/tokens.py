@@ -12,6 +12,8 @@ from transformers import AutoTokenizer, T5Tokenizer
 from vg_assets.encoders.vocabulary import T5_UNKNOWN_ID
 from vg_assets.errors import VgAssetsError
 
+SPARE_ROWS = 512
+
 
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
@@ -26,6 +28,14 @@ class Tokenizer:
             backend = self.stock.backend_tokenizer
             pieces = [tuple(entry) for entry in json.loads(backend.to_str())["model"]["vocab"]]
             backend.model = Unigram(pieces, self.stock.unk_token_id, byte_fallback=False)
+
+    def require_fit(self, table_rows: int, model: Path) -> None:
+        """A model's table has a row for each token, and at most a few hundred spare ones."""
+        if abs(len(self.stock) - table_rows) > SPARE_ROWS:
+            raise VgAssetsError(
+                f"The tokenizer in {self.stock.name_or_path} has {len(self.stock):,} tokens, and {model} knows "
+                f"{table_rows:,}. Give that model's own tokenizer as `models.tokenizer`."
+            )
 
     def __call__(self, captions: list[str], length: int, padding: str) -> Any:
         """`input_ids` and `attention_mask`. A caption is cut to `length` tokens, and keeps its end token."""

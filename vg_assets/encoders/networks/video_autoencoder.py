@@ -11,7 +11,9 @@ from diffusers.models.autoencoders.vae import DiagonalGaussianDistribution
 from torch import Tensor
 
 from vg_assets.encoders.loading import load_pretrained
+from vg_assets.encoders.networks.parts import load_diffusers
 from vg_assets.encoders.networks.video_passes import Passes
+from vg_assets.encoders.single_files import Part
 from vg_assets.encoders.spec import Runtime
 
 Encoder = Callable[[Tensor, int], Tensor]
@@ -28,11 +30,14 @@ class VideoAutoencoder:
         self,
         stock_class: type,
         make_encoder: Callable[[Any, Passes, torch.dtype], Encoder] | None,
-        folder: Path,
+        source: Path | Part,
         runtime: Runtime,
     ) -> None:
         self.runtime = runtime
-        self.stock = load_pretrained(stock_class, folder, use_safetensors=True)
+        if isinstance(source, Part):
+            self.stock = load_diffusers(stock_class, source)
+        else:
+            self.stock = load_pretrained(stock_class, source, use_safetensors=True)
         decoder, self.stock.decoder = (
             self.stock.decoder,
             None,

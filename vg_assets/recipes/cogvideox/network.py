@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from copy import copy
 from pathlib import Path
 from typing import Any
 
 import torch
 from diffusers import AutoencoderKLCogVideoX
 from diffusers.models.autoencoders.autoencoder_kl_cogvideox import CogVideoXCausalConv3d
+from diffusers.models.autoencoders.vae import DiagonalGaussianDistribution
 from torch import Tensor
 
 from vg_assets.encoders.networks.cards import free_bytes
@@ -80,6 +82,17 @@ class CogVideoXAutoencoder(VideoAutoencoder):
 
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         super().__init__(AutoencoderKLCogVideoX, CogVideoXEncoder, folder, runtime)
+
+    def encode_tiles(self, frames: Tensor, tile: tuple[int, int]) -> DiagonalGaussianDistribution:
+        """As `encode`, with diffusers' own cutting and blending of tiles, each of which is a clip to `encode`."""
+
+        def encode_tile(pixels: Tensor, conv_cache: None) -> tuple[Tensor, None]:
+            return self.encode(pixels.movedim(1, -1).contiguous(), tiling=False).parameters, None
+
+        tiler = copy(self.stock)
+        vars(tiler).update(encoder=encode_tile, num_sample_frames_batch_size=frames.shape[1])
+        tiler.enable_tiling(*tile)
+        return DiagonalGaussianDistribution(tiler.tiled_encode(frames.movedim(-1, 1)))
 
     def _encode_stock(self, clip: Tensor, blank_frames: int, tiling: bool) -> Tensor:
         with ExitStack() as hooks:

@@ -6,19 +6,17 @@ from typing import Any, ClassVar
 from pydantic import Field, PositiveInt
 
 from vg_assets.layouts.layout import TEXT
-from vg_assets.recipes.cogvideox.text import CogVideoXText
+from vg_assets.recipes.cogvideox.text import PIPELINE, CogVideoXText
 from vg_assets.recipes.cogvideox.vae import CogVideoXFirstFrame, CogVideoXVae
 from vg_assets.recipes.dataset import Step
 from vg_assets.recipes.video import DEMO_SHAPE, BucketedVideoConfig, FrameCount, Side
 
-PIPELINE = "zai-org/CogVideoX-2b"
-
 
 class CogVideoX(BucketedVideoConfig):
-    default_models: ClassVar = {"pipeline": PIPELINE, "vae": None, "text": None}
+    default_models: ClassVar = {"pipeline": PIPELINE, "vae": None, "text": None, "tokenizer": None}
     vae: ClassVar = CogVideoXVae
     first_frame: ClassVar = CogVideoXFirstFrame
-    size_multiple: ClassVar = 8
+    size_multiple: ClassVar = 16
 
     frames: FrameCount = 49
     height: Side = 480

@@ -9,8 +9,8 @@ from pydantic import NonNegativeInt
 
 from vg_assets.encoders.pixels import Pixels
 from vg_assets.media.requests import FramesByStride, Probe, Resize
-from vg_assets.recipes.cogvideox.recipe import PIPELINE
-from vg_assets.recipes.cogvideox.vae import CogVideoXVae
+from vg_assets.recipes.cogvideox.scepter_vae import CogVideoXVae
+from vg_assets.recipes.cogvideox.text import PIPELINE
 from vg_assets.recipes.dataset import Step
 from vg_assets.recipes.video import DEMO_SHAPE, LATENTS, VIDEO, FrameCount, Side, VideoConfig
 
@@ -18,7 +18,7 @@ from vg_assets.recipes.video import DEMO_SHAPE, LATENTS, VIDEO, FrameCount, Side
 class Scepter(VideoConfig):
     default_models: ClassVar = {"vae": PIPELINE}
     vae: ClassVar = CogVideoXVae
-    size_multiple: ClassVar = 8
+    size_multiple: ClassVar = 16
 
     frames: FrameCount = 49
     height: Side = 480
@@ -26,6 +26,8 @@ class Scepter(VideoConfig):
     skip_frames_start: NonNegativeInt = 0
     skip_frames_end: NonNegativeInt = 0
     decoder: Literal["pyav", "decord"] = "pyav"
+    tiling: bool | None = None  # type: ignore[assignment]
+    """By default as in scepter's configs: wherever a frame is larger than one tile."""
 
     @cached_property
     def _choice(self) -> FramesByStride:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     from vg_assets.encoders.networks.t5_encoder import T5Encoder
 
+PIPELINE = "zai-org/CogVideoX-2b"
+
 
 @dataclass(frozen=True, kw_only=True)
 class CogVideoXText(PipelineText):
@@ -21,13 +23,14 @@ class CogVideoXText(PipelineText):
     length: int = 226
 
     model_type: ClassVar[str] = "t5"
+    published: ClassVar[str] = PIPELINE
 
     def load(self, runtime: Runtime) -> T5Encoder:
         from transformers import T5EncoderModel
 
         from vg_assets.encoders.networks.t5_encoder import T5Encoder
 
-        return T5Encoder(T5EncoderModel, self.weights.path, runtime)
+        return T5Encoder(T5EncoderModel, self._model, self._tokenizer, runtime)
 
     def encode(self, model: T5Encoder, batch: list[str]) -> dict[str, Tensor]:
         tokens = model.tokenize(batch, self.length, padding="max_length")

@@ -7,6 +7,7 @@ from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from vg_assets.encoders.model_config import read_config
+from vg_assets.encoders.single_files import name_of
 from vg_assets.encoders.spec import Excerpt, Runtime, TensorSpec
 from vg_assets.encoders.video_vae import VideoVae
 from vg_assets.errors import VgAssetsError
@@ -43,9 +44,19 @@ class CogVideoXVae(VideoVae):
 
     def reader_info(self) -> dict[str, Any]:
         channels = self.latent_channels()
-        return {"shift": [0.0] * channels, "scale": [self._config()["scaling_factor"]] * channels}
+        info = {"shift": [0.0] * channels, "scale": [self._config()["scaling_factor"]] * channels}
+        # The transformers of 1.5 take latent frames in pairs.
+        return info | {"latent_frame_multiple": 2} if self._is_1_5() else info
+
+    def _is_1_5(self) -> bool:
+        return bool(self._config().get("invert_scale_latents"))
 
     def _config(self) -> dict[str, Any]:
+        if (path := self.weights.path).is_file():
+            raise VgAssetsError(
+                f"{path} is {name_of(path)}, in one file. CogVideoX's versions scale their latents differently, "
+                "and only a diffusers pipeline says how: give one as `models.vae`."
+            )
         config = read_config(self._folder, "_class_name", "AutoencoderKLCogVideoX")
         for name, value in _FIXED.items():
             if config.get(name, value) != value:
@@ -72,5 +83,4 @@ class CogVideoXFirstFrame(CogVideoXVae):
     def reader_info(self) -> dict[str, Any]:
         """diffusers applies `invert_scale_latents` to this condition only, not to the video's latents."""
         info = super().reader_info()
-        invert = self._config().get("invert_scale_latents")
-        return info | {"image_scale": [1 / scale if invert else scale for scale in info["scale"]]}
+        return info | {"image_scale": [1 / scale if self._is_1_5() else scale for scale in info["scale"]]}

@@ -87,11 +87,15 @@ class MMAudioSound(_MMAudioConfig):
     caption_column: ClassVar = "caption"
     default_models: ClassVar = {"clip": CLIP, "audio_vae": MMAUDIO}
 
+    duration: float = Field(8.0, gt=0, le=300)
+    """The seconds that are kept of each window."""
+
     def recipe_steps(self, split: str, bucket: str) -> dict[str, Step]:
-        return {TEXT: CAPTION, "audio_latents": _sound(self.recipe, 8.0, normalize=True)}
+        return {TEXT: CAPTION, "audio_latents": _sound(self.recipe, self.duration, normalize=True)}
 
     def windows(self, probe: Probe) -> list[int]:
         check_sound(probe)
-        if not (windows := sound_windows(probe)):
-            raise Rejection(Reason.TOO_SHORT, f"{probe.audio_seconds:.2f} s of sound; a window needs 8.1 s")
+        if not (windows := sound_windows(probe, self.duration)):
+            detail = f"{probe.audio_seconds:.2f} s of sound; a window needs {self.duration + 0.1:g} s"
+            raise Rejection(Reason.TOO_SHORT, detail)
         return windows

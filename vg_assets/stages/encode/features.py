@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from vg_assets.encoders.spec import Inputs, Precision
-from vg_assets.encoders.weights import NO_WEIGHTS, Weights, find_weights
+from vg_assets.encoders.weights import NO_WEIGHTS, Weights
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract.tasks import Feature
 from vg_assets.layouts.layout import TEXT
@@ -125,7 +125,7 @@ def _check_inputs(feature: Feature, inputs: Inputs) -> None:
 def step_weights(step: Step, sources: dict[str, str], *, download: bool) -> Weights:
     if step.model is None:
         return NO_WEIGHTS
-    return find_weights(sources[step.model], step.encoder.checkpoint, download=download)
+    return step.encoder.locate(sources[step.model], sources, download=download)
 
 
 def make_feature(asset: str, step: Step, weights: Weights, precision: Precision, store: Store) -> Feature:

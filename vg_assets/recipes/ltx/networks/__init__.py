@@ -1,0 +1,1 @@
+"""The torch code of LTX-2's encoders, around stock diffusers and transformers models."""
