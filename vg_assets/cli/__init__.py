@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from vg_assets.cli import building, doctor, inspecting, starting, upkeep
+from vg_assets.cli import building, doctor, exporting, inspecting, starting, upkeep
 from vg_assets.errors import VgAssetsError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for command in (
     starting.init,
     doctor.doctor,
     building.build,
+    exporting.export,
     building.ui,
     inspecting.status,
     inspecting.verify,

@@ -35,6 +35,8 @@ def build(
             f"{summary['rejected']:,} rejected; computed {computed or 'nothing'}. {summary['path']}",
             file=sys.stderr if as_json else output,
         )
+        for export in () if as_json else summary.get("exports", ()):
+            typer.echo(f"\nExported as {export['format']}. {export['instructions']}\n", file=output)
 
     show_progress()
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -9,6 +9,7 @@ from vg_assets.config import Config, load_config
 from vg_assets.defs.assets import dataset_assets
 from vg_assets.defs.automation import dataset_sensors
 from vg_assets.defs.checks import dataset_checks
+from vg_assets.defs.exports import export_assets
 from vg_assets.defs.previews import previews_asset
 from vg_assets.defs.resources import resources_of
 from vg_assets.defs.scope import Scope, job_name
@@ -31,7 +32,7 @@ def build_definitions(config: Config | str | Path | None = None) -> dg.Definitio
             )
             parts.append(
                 dg.Definitions(
-                    assets=[*dataset_assets(scope), previews_asset(scope)],
+                    assets=[*dataset_assets(scope), previews_asset(scope), *export_assets(scope)],
                     asset_checks=dataset_checks(scope),
                     jobs=[job],
                     sensors=dataset_sensors(scope, job),

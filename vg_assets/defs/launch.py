@@ -124,4 +124,9 @@ def run_split(
         field: published[field].value
         for field in ("version", "rows", "rejected", "computed", "reused", "path")
     }
-    return {"dataset": name, "split": split, **shown}
+    exports = [
+        {field: metadata[field].value for field in ("format", "path", "instructions")}
+        for event in result.get_asset_materialization_events()
+        if "instructions" in (metadata := event.materialization.metadata)
+    ]
+    return {"dataset": name, "split": split, **shown} | ({"exports": exports} if exports else {})

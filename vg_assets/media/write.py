@@ -21,10 +21,12 @@ def write_video(
     fps: float,
     sound: np.ndarray | None = None,
     sample_rate: int = 44100,
+    *,
+    quality: int = 18,
 ) -> None:
     """Write uint8 (H, W, 3) frames and float32 (samples,) sound as an H.264 and AAC mp4.
 
-    4:2:0 H.264 has even sides, so an odd side gains a copy of its last row or column.
+    4:2:0 H.264 has even sides, so an odd side gains a copy of its last row or column. `quality` is x264's CRF.
     """
     remaining = iter(frames)
     first = next(remaining, None)
@@ -34,7 +36,7 @@ def write_video(
     padding = ((0, height % 2), (0, width % 2), (0, 0))
     with av.open(f"file:{path}", "w", format="mp4", options={"movflags": "+faststart"}) as container:
         video = container.add_stream(
-            "libx264", Fraction(fps).limit_denominator(1001), {"preset": "veryfast", "crf": "18"}
+            "libx264", Fraction(fps).limit_denominator(1001), {"preset": "veryfast", "crf": str(quality)}
         )
         codec = video.codec_context
         codec.width, codec.height, codec.pix_fmt = width + width % 2, height + height % 2, "yuv420p"

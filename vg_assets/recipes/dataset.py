@@ -53,17 +53,22 @@ def _model_source(text: str, info: ValidationInfo) -> str:
     return str((Path(info.context or ".") / Path(text).expanduser()).absolute())
 
 
+def export_asset(format_: str) -> str:
+    return f"export_{format_.replace('-', '_')}"
+
+
 def _split_name(name: str) -> str:
     if not SPLIT_NAME.fullmatch(name):
         raise ValueError(f"{name!r} cannot name a split: use letters, digits, '_', '.' and '-'")
     return name
 
 
+ONE_OR_MANY = BeforeValidator(lambda one: one if isinstance(one, list | tuple) else [one])
 Location = Annotated[str, AfterValidator(_location)]
 Locations = Annotated[
     tuple[Location, ...],
     Field(min_length=1),
-    BeforeValidator(lambda one: one if isinstance(one, list | tuple) else [one]),
+    ONE_OR_MANY,
 ]
 """One location or a list. Each may be a glob."""
 SplitName = Annotated[str, AfterValidator(_split_name)]
@@ -123,6 +128,7 @@ class DatasetConfig(CaptionOptions):
     max_rejected: float = Field(0.1, ge=0, le=1)
     max_shrink: float = Field(0.1, ge=0, le=1)
     keep_versions: int | None = Field(None, ge=1)
+    export: Annotated[tuple[str, ...], ONE_OR_MANY] = ()
     data_dim: dict[str, int] = Field(default_factory=dict)
     schedule: str | None = None
     timezone: str = "UTC"
@@ -141,7 +147,8 @@ class DatasetConfig(CaptionOptions):
             raise ValueError(
                 f"models: {self.recipe} has no model {unknown[0]!r}; it has {', '.join(self.default_models)}"
             )
-        if taken := [name for name in self.encoders if name in OTHER_ASSETS]:
+        exports = [export_asset(name) for name in self.export]
+        if taken := [name for name in self.encoders if name in OTHER_ASSETS or name in exports]:
             raise ValueError(f"encoders: {taken[0]!r} is the name of another asset")
         return self
 

@@ -91,6 +91,29 @@ def list_store(url: str) -> Listing:
     return Listing(list(described), described)
 
 
+def sizes(url: str) -> dict[str, int]:
+    """By relative name, every object under an s3:// or gs:// folder, which may be empty or new."""
+    root = url.partition("://")[2].rstrip("/") + "/"
+    found = _call(url, lambda fs, path: fs.find(path, detail=True))
+    return {
+        key.removeprefix(root): info["size"]
+        for key, info in found.items()
+        if key.startswith(root) and not key.endswith("/")
+    }
+
+
+def read(url: str) -> bytes:
+    return _call(url, lambda fs, path: fs.cat_file(path))
+
+
+def upload(file: Path, url: str) -> None:
+    _call(url, lambda fs, path: fs.put_file(str(file), path))
+
+
+def delete(url: str) -> None:
+    _call(url, lambda fs, path: fs.rm_file(path))
+
+
 def list_web(url: str) -> Listing:
     """The files that a web folder's index pages link to. Many folders have no such page."""
     listing = Listing()
