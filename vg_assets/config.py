@@ -16,6 +16,7 @@ from vg_assets.recipes.dataset import DatasetConfig, local_path
 from vg_assets.sources.locations import is_remote
 
 FILE_NAME = "vg_assets.yaml"
+DEFAULT_OUTPUT = "features"
 ENVIRONMENT = "VG_ASSETS_CONFIG"
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -45,7 +46,7 @@ class _Top(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     output: Annotated[str, AfterValidator(_local), AfterValidator(local_path)] = Field(
-        "features", validate_default=True
+        DEFAULT_OUTPUT, validate_default=True
     )
     compute: dict[str, Any] = {}
     datasets: dict[str, dict[str, Any]] = Field(min_length=1)
@@ -84,6 +85,10 @@ class _Loader(yaml.SafeLoader):
             node.tag = self.DEFAULT_SCALAR_TAG
 
 
+def read_document(content: bytes) -> Any:
+    return yaml.load(content, _Loader)
+
+
 def find_config(path: str | Path | None = None) -> Path:
     found = Path(path or os.environ.get(ENVIRONMENT) or FILE_NAME).expanduser().absolute()
     if found.is_dir():
@@ -99,7 +104,7 @@ def find_config(path: str | Path | None = None) -> Path:
 def load_config(path: str | Path | None = None) -> Config:
     path = find_config(path)
     try:
-        document = yaml.load(path.read_bytes(), _Loader)
+        document = read_document(path.read_bytes())
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a credential
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise VgAssetsError(f"{path}, line {line}: {error.problem}") from None

@@ -39,21 +39,25 @@ def init(
     recipe: Annotated[
         str | None, typer.Option(help=f"{RECIPE_HELP} By default, one that suits the files.")
     ] = None,
-    name: Annotated[str, typer.Option(help="The dataset's name.")] = "vgg",
+    name: Annotated[
+        str | None, typer.Option(help="The dataset's name. By default vgg, or the folder's if that is taken.")
+    ] = None,
+    default_caption: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The caption of each clip that has none.")
+    ] = None,
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="ROLE=NAME", help="Such as caption=description. May be repeated."),
     ] = None,
-    config: Annotated[Path, typer.Option(help="The file to write.")] = Path("vg_assets.yaml"),
+    config: Annotated[Path, typer.Option(help="The file to write, or to add to.")] = Path("vg_assets.yaml"),
 ) -> None:
     """Look at your clips and captions, say what is there, and write a config for them."""
-    import yaml
-
-    from vg_assets.pipeline.survey import survey
+    from vg_assets.pipeline.survey.config_text import as_yaml
+    from vg_assets.pipeline.survey.start import survey, write
+    from vg_assets.sources.credentials import redact_text
     from vg_assets.sources.locations import is_remote
 
-    if config.exists():
-        raise VgAssetsError(f"{config} exists already. Edit it, or name another file with --config.")
+    config = config / "vg_assets.yaml" if config.is_dir() else config
     folder = config.absolute().parent
 
     def from_config(location: str) -> str:
@@ -66,11 +70,23 @@ def init(
         settings["columns"] = {
             role: name or None for role, _, name in (each.partition("=") for each in column)
         }
-    document, findings = survey(
-        name, settings, [from_config(each) for each in captions or ()], config.absolute()
-    )
-    folder.mkdir(parents=True, exist_ok=True)
-    config.write_text(yaml.safe_dump(document, sort_keys=False, allow_unicode=True), encoding="utf-8")
-    typer.echo("\n".join(findings))
-    option = "" if config == Path("vg_assets.yaml") else f" --config {shlex.quote(str(config))}"
-    typer.echo(f"Wrote {config}. Next: vg-assets build{option}")
+    if default_caption is not None:
+        settings["default_caption"] = default_caption
+    try:
+        new = survey(config.absolute(), name, settings, [from_config(each) for each in captions or ()])
+    except VgAssetsError as error:
+        hint = "\nWith init, `columns: {ROLE: NAME}` is --column ROLE=NAME, and ROLE= is null."
+        raise VgAssetsError(f"{error}{hint if '`columns' in str(error) else ''}") from None
+    typer.echo("\n".join(new.findings.lines))
+    if not new.findings.is_usable:
+        raise VgAssetsError("\n".join(["No row can be used, so nothing was written.", *new.findings.faults]))
+    typer.echo(redact_text(f"\n{as_yaml({new.name: new.settings})}"))
+    is_added = config.exists()
+    write(config.absolute(), new)
+    done = f"Added {new.name} to {config}" if is_added else f"Wrote {config}"
+    which = f" {new.name}" if is_added else ""
+    which += "" if config == Path("vg_assets.yaml") else f" --config {shlex.quote(str(config))}"
+    if new.findings.faults:
+        check = f"Then check with: vg-assets status{which}"
+        raise VgAssetsError("\n".join([f"{done}, but it will not build yet.", *new.findings.faults, check]))
+    typer.echo(f"{done}. Next: vg-assets build{which}")

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.recipes.cogvideox.recipe import CogVideoX
 from vg_assets.recipes.cogvideox.scepter import Scepter
-from vg_assets.recipes.dataset import DatasetConfig
+from vg_assets.recipes.dataset import Content, DatasetConfig
 from vg_assets.recipes.ltx.recipe import Ltx2
 from vg_assets.recipes.mmaudio.recipe import MMAudio, MMAudioSound
 from vg_assets.recipes.opensora.recipe import OpenSoraText
@@ -27,6 +27,10 @@ RECIPES: dict[str, type[DatasetConfig]] = {
     "ltx-2": Ltx2,
     "opensora-text": OpenSoraText,
 }
+
+
+def first_choice(content: Content) -> str:
+    return next(name for name, recipe in RECIPES.items() if recipe.first_choice_for == content)
 
 
 def find_recipe(name: str) -> type[DatasetConfig]:

@@ -30,6 +30,8 @@ from vg_assets.sources.locations import is_remote
 
 MAIN_SPLIT = "train"
 OTHER_ASSETS = ("captions", "clip_index", "select", "training_set", "latent_stats", "previews")
+Content = Literal["picture", "picture_and_sound", "sound"]
+"""What a user's files contain, as `init` tells them apart."""
 SPLIT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
@@ -115,6 +117,10 @@ class DatasetConfig(CaptionOptions):
     layout: ClassVar[Layout]
     caption_column: ClassVar[str] = "label"
     default_models: ClassVar[dict[str, str | None]]
+    first_choice_for: ClassVar[Content | None] = None
+    """The files for which `init` picks this recipe."""
+    shared_settings: ClassVar[tuple[str, ...]] = ()
+    """Those that must be equal in the sets that one model trains on."""
 
     recipe: str
     media: Location
@@ -227,6 +233,14 @@ class DatasetConfig(CaptionOptions):
     def trainer_notes(self, ids: Iterable[str]) -> list[str]:
         """What the recipe's trainer needs that a set with these ids will not give it."""
         return []
+
+    def companion(self, content: Content) -> str | None:
+        """The recipe for a second dataset of such files, which is trained on together with this one."""
+        return None
+
+    def settings_to_fit(self, clips: list[Probe]) -> dict[str, Any]:
+        """The changes to these settings that let the recipe use such clips. `init` writes them."""
+        return {}
 
     @classmethod
     def demo_settings(cls, recipe: str, folder: Path) -> dict[str, Any]:

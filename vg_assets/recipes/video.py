@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -12,7 +12,8 @@ from vg_assets.encoders.video_vae import VideoVae
 from vg_assets.errors import Reason, Rejection
 from vg_assets.layouts.buckets import BucketLayout
 from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Resize, check_picture
-from vg_assets.recipes.dataset import DatasetConfig, Step
+from vg_assets.recipes.dataset import Content, DatasetConfig, Step
+from vg_assets.recipes.lengths import frame_counts
 from vg_assets.recipes.sizes import ENOUGH_KEPT, kept_share, other_sizes
 
 VIDEO = "video_latents"
@@ -57,6 +58,7 @@ class VideoConfig(DatasetConfig):
     layout: ClassVar = BucketLayout()
     vae: ClassVar[type[VideoVae]]
     size_multiple: ClassVar[int]
+    shared_settings: ClassVar = ("task", "fps", "text_length")
 
     frames: FrameCount
     height: Side
@@ -88,6 +90,9 @@ class VideoConfig(DatasetConfig):
             )
         return pixels
 
+    def companion(self, content: Content) -> str | None:
+        return None if content == "sound" else self.recipe
+
     def size_of(self, bucket: str) -> tuple[int, ...]:
         return tuple(map(int, bucket.split("x"))) if bucket else (self.frames, self.height, self.width)
 
@@ -112,6 +117,8 @@ class BucketedVideoConfig(VideoConfig):
     """The encoder of the condition for image-to-video, unless that is the clip's own first latent frame."""
     takes_any_aspect: ClassVar[bool] = False
     """Whether the model trains on many aspect ratios. With no size given, each clip then gets one that suits it."""
+    latents_a_step: ClassVar[int] = 1
+    """The lengths that `init` chooses differ by this many latent frames."""
 
     fps: float = Field(gt=0, le=240)
     buckets: tuple[Bucket, ...] = ()
@@ -187,6 +194,13 @@ class BucketedVideoConfig(VideoConfig):
                 f"to crop it anyway, set `height: {best.height}` and `width: {best.width}`",
             )
         return f"1x{best.height}x{best.width}" if probe.is_still else str(best)
+
+    def settings_to_fit(self, clips: list[Probe]) -> dict[str, Any]:
+        available = [self._longest.available(clip) for clip in clips if clip.frames and not clip.is_still]
+        counts = frame_counts(available, self.frames, self.vae.frames_a_latent * self.latents_a_step)
+        if len(counts) > 1:
+            return {"buckets": [{"frames": count} for count in counts]}
+        return {"frames": counts[0]} if counts != [self.frames] else {}
 
     def recipe_steps(self, split: str, bucket: str) -> dict[str, Step]:
         frames = self._request(bucket or str(self._shapes[0]))

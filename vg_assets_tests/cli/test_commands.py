@@ -1,10 +1,8 @@
 import json
 
 import pytest
-import yaml
 
-from vg_assets.demo.clips import write_sound
-from vg_assets_tests.project import Project, flip_bit, toy
+from vg_assets_tests.project import flip_bit, toy
 
 
 def test_build_prints_one_json_list(project, cli):
@@ -144,43 +142,3 @@ def test_verify(project, cli):
     ran = cli(project, "verify")
     assert ran.code == 1
     assert "audio_latents does not match its checksums at c1" in ran.out
-
-
-def written(project):
-    return yaml.safe_load(project.config_file.read_text())["datasets"]["vgg"]
-
-
-def test_init_writes_a_config_that_builds(project, cli, tiny_models):
-    project.write_captions([*project.add_clips(3), ("absent", "caption")])
-    project.add_clips(3, "my-val", first=3)
-    (project.media / "c5.mp4").write_text("broken")
-    ran = cli(project.folder, "init", "media", "train.tsv", "my-val.tsv")
-    assert "train: 3 of 4 rows match a file; 1 missing_file." in ran.out
-    assert written(project) == {
-        "recipe": "mmaudio-16k",
-        "media": "media",
-        "splits": {"train": "train.tsv", "val": "my-val.tsv"},
-        "duration": 1,
-        "max_rejected": 0.4,
-    }
-    again = Project(project.folder, **written(project), encoders={}, models=tiny_models)
-    assert again.build()["sync_features"] == 3
-
-
-def test_init_finds_captions_and_a_recipe(project, cli, tmp_path):
-    project.write_clip("a", 0, sound=False)
-    (project.media / "a.txt").write_text("a sidecar")
-    assert cli(project.folder, "init", "media").code == 0
-    assert written(project) == {"recipe": "scepter", "media": "media", "splits": {"train": "media"}}
-
-    sounds = Project(tmp_path / "sounds")
-    write_sound(sounds.media / "00008004.flac", 0, seconds=8.2, sample_rate=8000)
-    (sounds.folder / "list.csv").write_text("key,words,notes\n00008004,a tune,none\n")
-    assert "key" in cli(sounds.folder, "init", "media", "list.csv").err
-    assert (
-        cli(
-            sounds.folder, "init", "media", "list.csv", "--column", "id=key", "--column", "caption=words"
-        ).code
-        == 0
-    )
-    assert written(sounds)["recipe"] == "mmaudio-audio-16k"

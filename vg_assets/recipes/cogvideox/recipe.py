@@ -17,6 +17,7 @@ class CogVideoX(BucketedVideoConfig):
     vae: ClassVar = CogVideoXVae
     first_frame: ClassVar = CogVideoXFirstFrame
     size_multiple: ClassVar = 16
+    latents_a_step: ClassVar = 2  # its models are trained on 8k + 1 frames
 
     frames: FrameCount = 49
     height: Side = 480

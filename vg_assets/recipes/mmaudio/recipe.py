@@ -12,7 +12,8 @@ from vg_assets.errors import Reason, Rejection
 from vg_assets.layouts.flat import FlatLayout
 from vg_assets.layouts.layout import TEXT
 from vg_assets.media.requests import Probe, check_sound, sound_windows
-from vg_assets.recipes.dataset import DatasetConfig, Step
+from vg_assets.recipes.dataset import Content, DatasetConfig, Step
+from vg_assets.recipes.lengths import one_duration
 from vg_assets.recipes.mmaudio.audio_vae import AudioVae16k, AudioVae44k
 from vg_assets.recipes.mmaudio.dfn_clip import ClipFrames, ClipText
 from vg_assets.recipes.mmaudio.synchformer import Synchformer
@@ -34,6 +35,15 @@ def _sound(recipe: str, duration: float, *, normalize: bool) -> Step:
 
 class _MMAudioConfig(DatasetConfig):
     layout: ClassVar = FlatLayout()
+    shared_settings: ClassVar = ("duration",)
+
+    def companion(self, content: Content) -> str | None:
+        stem = {"picture_and_sound": "mmaudio", "sound": "mmaudio-audio"}.get(content)
+        return stem and f"{stem}-{self.recipe[-3:]}"
+
+    def _duration_to_fit(self, seconds: list[float], duration: float) -> dict[str, Any]:
+        fitting = one_duration(seconds, duration, self.max_rejected / 2)
+        return {} if fitting == duration else {"duration": fitting}
 
     @classmethod
     def demo_settings(cls, recipe: str, folder: Path) -> dict[str, Any]:
@@ -46,6 +56,7 @@ class _MMAudioConfig(DatasetConfig):
 
 class MMAudio(_MMAudioConfig):
     default_models: ClassVar = {"clip": CLIP, "sync": MMAUDIO, "audio_vae": MMAUDIO, "frame_encoder": None}
+    first_choice_for: ClassVar = "picture_and_sound"
 
     duration: float = Field(8.0, ge=0.64, le=300)
     """Seconds. Synchformer needs one segment of 16 frames at 25 fps."""
@@ -69,6 +80,12 @@ class MMAudio(_MMAudioConfig):
             ),
         }
 
+    def settings_to_fit(self, clips: list[Probe]) -> dict[str, Any]:
+        # The encoders take a clip that is short by under half a frame at 25 fps.
+        usable = [clip for clip in clips if clip.frames and clip.sample_rate]
+        seconds = [min(clip.video_seconds, clip.audio_seconds) + 0.019 for clip in usable]
+        return self._duration_to_fit(seconds, self.duration)
+
     def trainer_notes(self, ids: Iterable[str]) -> list[str]:
         notes = [
             "MMAudio's own trainer also needs an evaluation cache (`gt_cache`) for its val and test sets. "
@@ -85,6 +102,7 @@ class MMAudio(_MMAudioConfig):
 class MMAudioSound(_MMAudioConfig):
     media_kind: ClassVar = "sound"
     caption_column: ClassVar = "caption"
+    first_choice_for: ClassVar = "sound"
     default_models: ClassVar = {"clip": CLIP, "audio_vae": MMAUDIO}
 
     duration: float = Field(8.0, gt=0, le=300)
@@ -92,6 +110,10 @@ class MMAudioSound(_MMAudioConfig):
 
     def recipe_steps(self, split: str, bucket: str) -> dict[str, Step]:
         return {TEXT: CAPTION, "audio_latents": _sound(self.recipe, self.duration, normalize=True)}
+
+    def settings_to_fit(self, clips: list[Probe]) -> dict[str, Any]:
+        seconds = [clip.audio_seconds - 0.1 for clip in clips if clip.sample_rate]  # see `sound_windows`
+        return self._duration_to_fit(seconds, self.duration)
 
     def windows(self, probe: Probe) -> list[int]:
         check_sound(probe)

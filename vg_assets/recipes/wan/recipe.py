@@ -35,6 +35,7 @@ class Wan(WanFamily):
     vae: ClassVar = WanVae
     first_frame: ClassVar = WanFirstFrame
     size_multiple: ClassVar = 16
+    first_choice_for: ClassVar = "picture"
 
     frames: FrameCount = 81
     height: Side = 480
