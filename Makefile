@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Root's capabilities hide what users meet when they read a set.
+AS_A_USER := $(if $(filter 0,$(shell id -u)),setpriv --bounding-set=-all)
 
 .PHONY: demo ui test test-full-size lint benchmark
 
@@ -11,7 +13,8 @@ ui: .venv/installed
 	$(BIN)/vg-assets ui --config demo/vg_assets.yaml
 
 test: lint
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal --ignore vg_assets_tests/training
+	$(AS_A_USER) $(BIN)/pytest -n 2 --dist worksteal vg_assets_tests/training
 
 # Writes 6 GB of seeded checkpoints, to $VG_ASSETS_SEEDED if it is set.
 test-full-size: .venv/installed-dev

@@ -44,7 +44,7 @@ BENCHMARKS = {
     ),
     **{
         name: (f"benchmarks.{name}:run", ())
-        for name in ("decoding", "reading", "captions", "commands", "scaling", "scale")
+        for name in ("decoding", "reading", "captions", "commands", "versions", "scaling", "scale")
     },
 }
 if GPU:

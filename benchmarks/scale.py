@@ -9,6 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from benchmarks.small_project import command, write_project
 
 
@@ -39,6 +41,10 @@ def measure(rows: int) -> dict[str, Any]:
         step("diff", None, "diff", "vgg", "train")
         step("verify", None, "verify")
         step("gc", None, "gc")
+        config = yaml.safe_load((folder / "vg_assets.yaml").read_text())
+        config["datasets"]["vgg"]["filter"] = "line % 2 = 0"
+        (folder / "vg_assets.yaml").write_text(yaml.safe_dump(config))
+        step("a filter that drops half", (0, 0), "build", "--json")
         return figures
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from vg_assets.config import load_config
@@ -50,6 +52,8 @@ def test_paths_count_from_the_file(tmp_path, monkeypatch):
             "such as 45 or 49",
         ),
         (START + "    recipe: wan\n    frames: 0\n", "greater than 0"),
+        (MMAUDIO + "    holdout: {train: 0.1}\n", "which is there already"),
+        (MMAUDIO + "    holdout: {val: 0.5, test: 0.5}\n", "leaves no rows"),
         (START, "no `recipe` is given"),
         ("", "expected `name: value` lines"),
         ("datasets:\n\tvgg: {}", "line 2"),
@@ -67,3 +71,28 @@ def test_a_mistake_is_named(tmp_path, text, message):
 def test_held_out_splits_are_not_normalized(tmp_path, split, normalized):
     steps = load(tmp_path, MMAUDIO).datasets["vgg"].steps(split)
     assert steps["audio_latents"].settings["normalize"] == normalized
+
+
+def test_names_that_look_like_numbers_stay_as_typed(tmp_path):
+    settings = """    path_prefix: 007
+    splits: {1.1: a, 1.10: 2024-01-05, no: 1_0}
+    use_num: 010
+    watch: yes
+    max_rejected: 0.50
+    encoders: {more: {encoder: "a:B", weights: 01, gain: 2.50}}
+"""
+    dataset = load(tmp_path, "datasets:\n  007:\n    recipe: wan\n    media: 1.0\n" + settings).datasets[
+        "007"
+    ]
+    assert {name: Path(file).name for name, (file,) in dataset.splits.items()} == {
+        "1.1": "a",
+        "1.10": "2024-01-05",
+        "no": "1_0",
+    }
+    assert (dataset.path_prefix, dataset.use_num, dataset.watch, dataset.max_rejected) == (
+        "007",
+        10,
+        True,
+        0.5,
+    )
+    assert (Path(dataset.encoders["more"].weights).name, dataset.encoders["more"].gain) == ("01", 2.5)

@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -63,3 +64,17 @@ def test_imports_run_one_way():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("vg_assets."):
                 upward += [f"{file}: {node.module}"] * (order.index(node.module.split(".")[1]) > own)
     assert upward == []
+
+
+def test_no_file_imports_itself_through_others():
+    package = ROOT / "vg_assets"
+    files = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+        for file in package.rglob("*.py")
+    }
+    graph = {}
+    for module, file in files.items():
+        nodes = [node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.ImportFrom)]
+        named = ((node.module, f"{node.module}.{each.name}") for node in nodes for each in node.names)
+        graph[module] = {inner if inner in files else outer for outer, inner in named} & files.keys()
+    assert len(list(TopologicalSorter(graph).static_order())) == len(files)

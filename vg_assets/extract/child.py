@@ -6,9 +6,11 @@ import pickle
 import signal
 import socket
 import struct
+import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from multiprocessing import forkserver
 from typing import Any
 
@@ -16,6 +18,7 @@ import numpy as np
 
 PRELOAD = ["vg_assets.media.decode", "vg_assets.media.probe", "vg_assets.extract.readers"]
 Allocate = Callable[[int], np.ndarray]
+_STARTING = threading.Lock()
 
 
 class ChildDied(Exception):
@@ -109,6 +112,18 @@ def _portable(error: Exception) -> Exception:
     return copy
 
 
+@contextmanager
+def _script_hidden() -> Iterator[None]:
+    """Python would run the user's script again in each child, and with it a `vg_assets.build()` at its top level."""
+    names = vars(sys.modules["__main__"])
+    with _STARTING:
+        hidden = {"__file__": names.pop("__file__")} if "__file__" in names else {}
+        try:
+            yield
+        finally:
+            names.update(hidden)
+
+
 class Child:
     """`factory(*arguments)`, living in a process of its own that never outlives this one."""
 
@@ -118,7 +133,7 @@ class Child:
         context = multiprocessing.get_context("forkserver")
         self._process = context.Process(target=_serve, args=(theirs, dict(os.environ), factory, arguments))
         self._ending = threading.Lock()
-        with theirs:
+        with theirs, _script_hidden():
             self._process.start()
 
     def call(

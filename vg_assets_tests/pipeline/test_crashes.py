@@ -12,13 +12,22 @@ from vg_assets.defs.scope import GPU_POOL
 from vg_assets_tests.project import Project, assert_same_set, is_gone, wait_until
 
 
-def test_a_kill_at_any_change_to_the_disk_loses_nothing_and_publishes_nothing_by_half(tmp_path):
-    command = [sys.executable, "-m", "vg_assets_tests.pipeline.kill_points", tmp_path, "2"]
+@pytest.mark.parametrize(
+    ("scenario", "step", "least"),
+    [
+        ("addition", 4, {"encoding": 8, "publishing": 12}),
+        ("first", 7, {"publishing": 12}),
+        ("upkeep", 5, {"packing": 6, "restoring": 12}),
+    ],
+)
+def test_a_kill_at_any_change_to_the_disk_loses_nothing_and_publishes_nothing_by_half(
+    tmp_path, scenario, step, least
+):
+    command = [sys.executable, "-m", "vg_assets_tests.pipeline.kill_points", tmp_path, scenario, str(step)]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     stages = json.loads(result.stdout)
-    assert len(stages) >= 20
-    assert stages.count("publishing") >= 8
+    assert all(stages.count(stage) >= count for stage, count in least.items()), stages
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])

@@ -12,7 +12,7 @@ import pytest
 
 from vg_assets import ExtractedVGG
 from vg_assets.errors import VgAssetsError
-from vg_assets.pipeline.verify import verify
+from vg_assets.pipeline.verify import byte_faults, verify
 from vg_assets_tests.project import Project
 from vg_assets_tests.toys import caption_row
 
@@ -40,6 +40,23 @@ def test_a_stored_set_opens_and_its_rows_are_reused(stored):
 
     assert stored.build() == {}
     assert stored.table()["id"].tolist() == ["c0", "c1", "c2"]
+    assert (stored.current() / "memmap/mean.memmap").samefile(old.path / "memmap/mean.memmap")
+    assert byte_faults(old) == byte_faults(stored.version()) == []
+    assert len(read(old.path)) == 2
+
+
+def test_a_stored_set_becomes_writable_and_can_be_packed_and_restored(stored, cli):
+    old, tensors = stored.version(), stored.tensors()
+    for file in old.path.rglob("*.memmap"):
+        file.chmod(0o444)  # as it was written
+    stored.write_captions([("c1", "caption 1")])
+    assert stored.build() == {}
+    assert all(file.stat().st_mode & 0o200 for file in old.path.rglob("*.memmap"))
+    cli(stored, "unpin", "vgg", "train", "v1")
+    assert "Packed" in cli(stored, "gc").out
+    assert cli(stored, "restore", "vgg", "train", "v1").code == 0
+    assert byte_faults(old) == []
+    np.testing.assert_equal(stored.tensors(), tensors)
 
 
 @pytest.mark.parametrize("name", [".store/format.json", "vgg/train/current/manifest.json"])

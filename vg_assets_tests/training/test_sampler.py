@@ -1,11 +1,14 @@
 from collections import Counter
 
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.utils.data import ConcatDataset, DataLoader, Subset, random_split
 
-from vg_assets import BucketBatchSampler
+from vg_assets import BatchLoader, BucketBatchSampler, VideoGenDataset
 from vg_assets.errors import VgAssetsError
+from vg_assets_tests.training.sets import video_set
 
 
 class Rows(list):
@@ -70,3 +73,14 @@ def test_a_bucket_that_is_never_seen_gets_a_warning():
 def test_bad_options_are_named(options, message):
     with pytest.raises(VgAssetsError, match=message):
         BucketBatchSampler(range(5), **options)
+
+
+def test_buckets_stay_apart_in_a_mix_of_sets_and_in_a_part_of_one(tmp_path):
+    one, other = (VideoGenDataset(video_set(tmp_path / name, "wan", name=name)[0]) for name in ("v1", "v2"))
+    part, _ = random_split(
+        ConcatDataset([one, Subset(other, [7, 2, 3, 0])]), [10, 2], torch.Generator().manual_seed(0)
+    )
+    for loader in (BatchLoader(part, 16), DataLoader(part, batch_sampler=BucketBatchSampler(part, 16))):
+        batches = [batch["meta"]["id"] for batch in loader]
+        assert len(batches) == 2  # equal buckets of the two sets share a batch
+        assert sorted(name for ids in batches for name in ids) == sorted(item["meta"]["id"] for item in part)

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 from vg_assets.errors import VgAssetsError
 from vg_assets.training.stored import Memmaps
 from vg_assets_tests.training.sets import RECIPES, any_set, plain, reader_of
+from vg_assets_tests.training.test_without_root import AS_A_USER
 
 TWO_KINDS = pytest.mark.parametrize("recipe", ["mmaudio-16k", "wan"])
 
@@ -39,7 +40,7 @@ def test_a_version_is_held_while_its_reader_lives(tmp_path, recipe):
         fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write to read-only files")
+@AS_A_USER
 @TWO_KINDS
 def test_a_read_only_folder_loads(tmp_path, recipe):
     current = any_set(tmp_path, recipe)

@@ -10,7 +10,7 @@ import pandas as pd
 from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.stages.table import CAPTION_COLUMNS, EXTRA, RowTable
 
-Kind = Literal["number", "text", "truth"]
+Kind = Literal["number", "text", "truth", "any"]
 Node = dict[str, Any]
 
 _ARITHMETIC = (
@@ -155,6 +155,8 @@ class _Binder:
         name, values = self._column(node)
         if values.dtype.kind in "if":
             wanted = "number"
+        elif wanted == "any":
+            values = values.where(values.str.strip() != "")
         elif wanted in ("number", "truth"):
             cells = values.str.strip().fillna("")
             values = (
@@ -202,7 +204,7 @@ def _signature(node: Node) -> tuple[Kind | None, Kind | None]:
     if node["class"] in ("COMPARISON", "BETWEEN") or node["type"] in ("COMPARE_IN", "COMPARE_NOT_IN"):
         return None, "truth"
     if node["type"] in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
-        return None, "truth"
+        return "any", "truth"
     is_plain = node["class"] == "FUNCTION" and not (node["filter"] or node["order_bys"]["orders"])
     if is_plain and node["function_name"].lower() in FUNCTIONS:
         return FUNCTIONS[node["function_name"].lower()]
