@@ -15,9 +15,9 @@ from vg_assets_tests.project import Project, assert_same_set, is_gone, wait_unti
 @pytest.mark.parametrize(
     ("scenario", "step", "least"),
     [
-        ("addition", 4, {"encoding": 8, "publishing": 12}),
-        ("first", 7, {"publishing": 12}),
-        ("upkeep", 5, {"packing": 6, "restoring": 12}),
+        ("addition", 9, {"encoding": 3, "publishing": 8}),
+        ("first", 11, {"publishing": 8}),
+        ("upkeep", 7, {"packing": 4, "restoring": 8}),
     ],
 )
 def test_a_kill_at_any_change_to_the_disk_loses_nothing_and_publishes_nothing_by_half(

@@ -18,7 +18,7 @@ from vg_assets.media.requests import FramesByTime, Resize
 from vg_assets.recipes.opensora.stand_ins import write_clip_text
 from vg_assets.review import previews, render
 from vg_assets.review.previews import review_version
-from vg_assets.store.gc import collect_garbage
+from vg_assets.store.gc import forgetting
 from vg_assets_tests.project import Project, clip_bytes, toy
 from vg_assets_tests.stand_ins import write_pipeline
 from vg_assets_tests.toys import Audio, Toy
@@ -88,9 +88,9 @@ def work(monkeypatch):
         done.append(jobs[0].source.location.rpartition("/")[2])
         return decode(self, jobs, *rest)
 
-    def noted_model(self, feature, precision):
+    def noted_model(self, feature, *rest):
         done.append(feature.asset)
-        return model(self, feature, precision)
+        return model(self, feature, *rest)
 
     monkeypatch.setattr(ReaderPool, "decode", noted_decode)
     monkeypatch.setattr(Device, "model", noted_model)
@@ -348,11 +348,13 @@ def test_an_interruption_leaves_nothing_half_written(project, monkeypatch):
     assert not list(project.output.rglob("*.mp4"))
 
 
-def test_gc_takes_an_old_versions_previews_and_spares_the_links(project):
+def test_forgetting_a_version_takes_its_previews_and_spares_the_links(project):
     project.add_clips(1)
     before = built(project)
     project.write_captions([("c0", "edited")])
     after = built(project)
-    collect_garbage(project.plan().split.store)
+    split = project.plan().split
+    with forgetting(split.store, [split.folder.find("v1")]) as plan:
+        plan.apply()
     assert not before.folder.parent.exists()
     assert previews.Review.open(after.folder) == after

@@ -1,4 +1,5 @@
 import re
+from argparse import Namespace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -129,8 +130,11 @@ def test_latents_are_set_against_the_version_before(project):
     ],
 )
 def test_what_limited_the_speed(seconds, limit):
-    features = [{"asset": "text_latents"}, {"asset": "video_latents"}]
-    assert time_figures({"features": features, "seconds": seconds})["limit"] == limit
+    features = [
+        Namespace(asset="text_latents", inputs="caption"),
+        Namespace(asset="video_latents", inputs="clip"),
+    ]
+    assert time_figures(Namespace(features=features, seconds=seconds))["limit"] == limit
 
 
 @pytest.mark.parametrize(
