@@ -12,6 +12,7 @@ _PUBLIC = {
     "ExtractedAudio": "vg_assets.training.mmaudio",
     "ExtractedVGG": "vg_assets.training.mmaudio",
     "Integrator": "vg_assets.training.integrator",
+    "Score": "vg_assets.footage.settings",
     "VideoGenDataset": "vg_assets.training.video",
     "VgAssetsComponent": "vg_assets.defs.component",
     "build": "vg_assets.defs.launch",

@@ -9,6 +9,10 @@ class VgAssetsError(Exception):
     """A fault that the user can fix. The message names the cause and is shown without a traceback."""
 
 
+class NotComputed(VgAssetsError):
+    """A command that only looks needs scans or captions that no build has made yet."""
+
+
 def nearest(name: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     choices = list(choices)

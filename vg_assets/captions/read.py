@@ -139,7 +139,8 @@ def _read_folder(folder: Folder, options: CaptionOptions, cache: Path, kind: Kin
         raise VgAssetsError(f"{shown}: {packed[0]} is compressed. {_UNPACK}")
     if not options.default_caption:
         raise VgAssetsError(
-            f"{shown} is a folder with no .txt captions. Name the caption file, or set `default_caption`."
+            f"{shown} is a folder with no .txt captions. "
+            "Name the caption file, or set `default_caption` or `captioner`."
         )
     if not uncaptioned:
         raise VgAssetsError(f"{shown} has no clips of a kind that the recipe can use.")

@@ -21,7 +21,9 @@ def status(
     from vg_assets.store.store import size_text
 
     loaded, chosen = select(config, dataset, split)
-    found = [split_status(Build.of(loaded, name, each, download=False)) for name, each in chosen]
+    found = [
+        split_status(Build.of(loaded, name, each, download=False, computes=False)) for name, each in chosen
+    ]
     if as_json:
         return typer.echo(json.dumps([asdict(each) for each in found]))
     for each in found:
@@ -65,7 +67,7 @@ def verify(
     loaded, chosen = select(config, dataset, split)
     failed = []
     for name, each in chosen:
-        build = Build.of(loaded, name, each)
+        build = Build.of(loaded, name, each, computes=False)
         checked = build.split.folder.find(version)
         verdict = verifying.verify(checked, build.tables, build.features, rows)
         # An old version is expected to differ from today's sources.

@@ -64,7 +64,10 @@ def dataset_assets(scope: Scope) -> list[dg.AssetsDefinition]:
     options = dataset.model_dump(include=set(CaptionOptions.model_fields))
     assets, last = [_table_asset(scope, read.ASSET, read.DESCRIPTION, [], options)], read.ASSET
     for stage in stages_of(dataset):
-        assets.append(_table_asset(scope, stage.asset, stage.description, [last], stage.settings(dataset)))
+        pool = GPU_POOL if stage.uses_gpu(dataset) else None
+        assets.append(
+            _table_asset(scope, stage.asset, stage.description, [last], stage.settings(dataset), pool)
+        )
         last = stage.asset
     if dataset.text_assets:
         assets.append(_features(scope, "text_latents", dataset.text_assets, last))
@@ -77,7 +80,7 @@ def dataset_assets(scope: Scope) -> list[dg.AssetsDefinition]:
 
 
 def _table_asset(
-    scope: Scope, name: str, description: str, deps: list[str], settings: Any
+    scope: Scope, name: str, description: str, deps: list[str], settings: Any, pool: str | None = None
 ) -> dg.AssetsDefinition:
     def body(context: dg.AssetExecutionContext, build: Build) -> Iterator[Any]:
         with build.split.store.in_use():
@@ -87,7 +90,9 @@ def _table_asset(
         shown = metadata.table_metadata(table, table_file(build.split, name))
         yield dg.MaterializeResult(metadata=shown, data_version=dg.DataVersion(table.digest))
 
-    return define(scope, name, [asset_spec(scope, name, description, deps, digest(settings))], body)
+    return define(
+        scope, name, [asset_spec(scope, name, description, deps, digest(settings))], body, pool=pool
+    )
 
 
 def _note_new_splits(scope: Scope, build: Build) -> None:

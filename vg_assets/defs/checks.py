@@ -11,7 +11,9 @@ from vg_assets.defs.resources import Builds
 from vg_assets.defs.scope import Scope
 from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline.build import Build
+from vg_assets.pipeline.tables import stages_of
 from vg_assets.stages import checks as rules
+from vg_assets.stages.footage.scores import near_overlap
 from vg_assets.stages.stats import LATENT_ASSETS
 
 DATA_DIM = "Every tensor has a name of its own, and the sizes of the recipe and of the config's data_dim."
@@ -20,16 +22,16 @@ REJECTED = "Some rows are left, and no more than max_rejected are rejected."
 
 def dataset_checks(scope: Scope) -> list[dg.AssetChecksDefinition]:
     check = partial(_check, scope)
+    # These checks read the chosen rows. On `clip_index`, they would run the scans and the captioner themselves.
+    index = "clip_index" if len(stages_of(scope.dataset)) == 2 else "select"
     checks = [
         # On the index, so that a wrong setting stops the run before the GPU has worked for hours.
         # Rows that `select` leaves out do not count.
-        check("clip_index", "data_dim", DATA_DIM, _tensors_to_come),
-        check("clip_index", "share_rejected", REJECTED, _rejected_in_index),
+        check(index, "data_dim", DATA_DIM, _tensors_to_come),
+        check(index, "share_rejected", REJECTED, _rejected_in_index),
+        check(index, "duplicate_content", "No content stands under two ids.", _duplicates, blocking=False),
         check(
-            "clip_index", "duplicate_content", "No content stands under two ids.", _duplicates, blocking=False
-        ),
-        check(
-            "clip_index",
+            index,
             "split_overlap",
             "No clip is in two splits.",
             partial(_overlap, scope),
@@ -111,7 +113,8 @@ def _overlap(scope: Scope, build: Build) -> list[str]:
     faults = []
     for name in (name for name in scope.splits if name != build.split.name):
         try:
-            faults += rules.split_overlap(build.tables.selected, build.sibling(name).selected, name)
+            both = build.tables.selected, build.sibling(name).selected
+            faults += rules.split_overlap(*both, name) + near_overlap(build.split, *both, name)
         except VgAssetsError as error:
             faults.append(f"{name} could not be compared: {error}")
     return faults

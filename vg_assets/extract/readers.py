@@ -74,6 +74,17 @@ class MediaReader:
                 Clip(str(path), *cut), probe, requests, starts
             ), time.perf_counter() - started
 
+    def scan(self, location: str, stamp: str, probe: Probe, file: Path) -> None:
+        from vg_assets.footage.scan import scan
+
+        with file.open("wb") as samples, self._open(location, stamp) as path:
+            samples.writelines(chunk.tobytes() for chunk in scan(str(path), probe))
+
+    def ask_scan(self, location: str, stamp: str, file: Path, *question: Any) -> list[dict[str, Any]]:
+        from vg_assets.footage.answers import answer
+
+        return answer(file, *question)
+
 
 class ReaderPool:
     """Threads that each watch over one MediaReader. Processes start only when there is work for them."""
@@ -89,11 +100,16 @@ class ReaderPool:
         return self._threads.submit(function, *arguments)
 
     def read(
-        self, method: str, source: "Source", *arguments: Any, allocate: Allocate = ordinary_memory
+        self,
+        method: str,
+        source: "Source",
+        *arguments: Any,
+        allocate: Allocate = ordinary_memory,
+        more_seconds: float = 0,
     ) -> Any:
         """Call a MediaReader's method, from a function given to `submit`. Raises a Rejection."""
         thread = threading.get_ident()
-        seconds = self._timeout_seconds + source.size / SLOWEST_BYTES_PER_SECOND
+        seconds = self._timeout_seconds + more_seconds + source.size / SLOWEST_BYTES_PER_SECOND
         try:
             if thread not in self._children:
                 self._children[thread] = Child(MediaReader, self._downloads)

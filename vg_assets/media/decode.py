@@ -7,6 +7,7 @@ from av.stream import Stream
 
 from vg_assets.errors import Reason, Rejection
 from vg_assets.media.container import Media, open_media
+from vg_assets.media.crop import cropped
 from vg_assets.media.decord_frames import read_with_decord
 from vg_assets.media.faults import transient_faults
 from vg_assets.media.frames import FrameReader
@@ -43,8 +44,8 @@ def decode_windows(
     pictures = [request for request in distinct if isinstance(request, FramesByTime | FramesByStride)]
     arrays: dict[Request, np.ndarray] = {}
     if probe.by_pillow:
-        arrays.update(_read_still(clip, pictures).items())
-    elif not probe.is_hdr and not probe.is_transparent:  # decord would show these wrongly
+        arrays.update(_read_still(clip, probe, pictures).items())
+    elif not (probe.is_hdr or probe.is_transparent or probe.crop):  # decord would show these wrongly
         by_decord = [
             each for each in pictures if isinstance(each, FramesByStride) and each.decoder == "decord"
         ]
@@ -75,13 +76,14 @@ def decode_windows(
 
 
 def _read_still(
-    clip: Clip, requests: Sequence[FramesByTime | FramesByStride]
+    clip: Clip, probe: Probe, requests: Sequence[FramesByTime | FramesByStride]
 ) -> dict[FramesByTime | FramesByStride, np.ndarray]:
     still = read_still(clip.path)
     if not still:
         raise Rejection(Reason.READ_ERROR, "the image could be read when it was probed, and now cannot")
-    size = still.rgb.shape[1], still.rgb.shape[0]
-    return {request: resize(still.rgb, size, request.resize)[None].copy() for request in requests}
+    rgb = cropped(still.rgb, probe.crop)
+    size = rgb.shape[1], rgb.shape[0]
+    return {request: resize(rgb, size, request.resize)[None].copy() for request in requests}
 
 
 def _feed(media: Media, probe: Probe, frames: FrameReader | None, sound: SoundReader | None) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from vg_assets.errors import Reason, Rejection
 from vg_assets.media.container import Media, time_base
+from vg_assets.media.crop import cropped, size_after, size_before
 from vg_assets.media.faults import machine_fault
 from vg_assets.media.hdr import HDR_TRANSFERS, tone_map
 from vg_assets.media.picture import PictureDecoder
@@ -19,24 +20,25 @@ _REORDER_PACKETS = 16  # the most that H.264 stores a frame ahead of its time
 _LOST_SECONDS = 0.25  # a recording that stops short may end on packets that give no frame
 
 
-class _Picture:
+class Picture:
     """A decoded frame that is converted when it is first wanted."""
 
     def __init__(self, frame: av.VideoFrame, decoder: PictureDecoder, probe: Probe) -> None:
         self._frame, self._decoder, self._probe = frame, decoder, probe
-        self._shown_size = decoder.shown_size(frame, probe.orientation)
+        self._shown_size = size_after(decoder.shown_size(frame, probe.orientation), probe.crop)
         self._rgb: np.ndarray | None = None
 
     def resized(self, target: Resize) -> np.ndarray:
         frame, decoder, probe = self._frame, self._decoder, self._probe
         if frame.color_trc in HDR_TRANSFERS:
-            scaled = decoder.to_scaled_hdr(frame, probe.orientation, scaled_size(self._shown_size, target))
+            size = size_before(scaled_size(self._shown_size, target), probe.crop)
+            scaled = cropped(decoder.to_scaled_hdr(frame, probe.orientation, size), probe.crop)
             return tone_map(
                 crop_centre(scaled, target), frame.color_trc, frame.color_primaries, probe.hdr_peak
             )
         if self._rgb is None:
             convert = decoder.to_rgb_over_white if probe.is_transparent else decoder.to_rgb
-            self._rgb = convert(frame, probe.orientation)
+            self._rgb = cropped(convert(frame, probe.orientation), probe.crop)
         return resize(self._rgb, self._shown_size, target)
 
 
@@ -48,7 +50,7 @@ class _Choice:
         self.array = np.empty((count, request.resize.height, request.resize.width, 3), np.uint8)
         self.filled = 0
 
-    def fill(self, picture: _Picture, until: int) -> None:
+    def fill(self, picture: Picture, until: int) -> None:
         until = min(until, len(self.array))
         if until > self.filled:
             self.array[self.filled : until] = picture.resized(self.request.resize)
@@ -62,9 +64,9 @@ class _ByTime(_Choice):
         super().__init__(request, request.count)
         self._slots_a_tick = (tick * Fraction(request.fps).limit_denominator(100_000)).as_integer_ratio()
         self._origin = probe.origin_pts
-        self._held: _Picture | None = None
+        self._held: Picture | None = None
 
-    def offer(self, picture: _Picture, pts: int) -> None:
+    def offer(self, picture: Picture, pts: int) -> None:
         if self._held:
             self.fill(self._held, self._slot(pts))
         self._held = picture
@@ -88,7 +90,7 @@ class _ByStride(_Choice):
         self._seen = 0
         super().__init__(request, len(self._numbers))
 
-    def offer(self, picture: _Picture, pts: int) -> None:
+    def offer(self, picture: Picture, pts: int) -> None:
         if self._seen in self._numbers:
             self.fill(picture, self.filled + 1)
         self._seen += 1
@@ -163,7 +165,7 @@ class FrameReader:
         if pts <= self._probe.last_pts:
             if frame.is_corrupt:
                 raise self._damaged()
-            picture, self._reached = _Picture(frame, self._decoder, self._probe), pts
+            picture, self._reached = Picture(frame, self._decoder, self._probe), pts
             for choice in self._unmet:
                 choice.offer(picture, pts)
             self._drop_met()

@@ -8,7 +8,7 @@ from vg_assets.errors import Reason, Rejection
 
 CODE_VERSION = 1
 """Raise it when a decoded array changes by more than rounding. Every clip is then encoded again."""
-PROBE_VERSION = 3
+PROBE_VERSION = 4
 """Raise it when a probe changes for any file. Every file is then probed again."""
 
 _MAX_WINDOWS = 5
@@ -66,6 +66,9 @@ class Probe:
     hdr_peak: float = 0.0  # in units of white; 0 if the file does not say
     is_transparent: bool = False
     inverted_channels: int = 0  # a bit for each channel that would cancel the others
+
+    crop: str = ""
+    """What `crop_bars` keeps, as in crop.py; `width` and `height` are then of that part. Part of the clip's key."""
 
 
 @dataclass(frozen=True)

@@ -54,8 +54,10 @@ class Build:
         )
 
     @classmethod
-    def of(cls, config: Config, dataset: str, split: str, *, download: bool = True) -> "Build":
-        return cls(Split.of(config, dataset, split), download=download)
+    def of(
+        cls, config: Config, dataset: str, split: str, *, download: bool = True, computes: bool = True
+    ) -> "Build":
+        return cls(replace(Split.of(config, dataset, split), computes=computes), download=download)
 
     def sibling(self, name: str) -> Tables:
         """Another split of the dataset, as its sources are now."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from vg_assets.encoders.weights import NotDownloaded
-from vg_assets.errors import TRANSIENT_REASONS, VgAssetsError
+from vg_assets.errors import TRANSIENT_REASONS, NotComputed, VgAssetsError
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.owner import require_owner
 from vg_assets.stages import checks
@@ -58,7 +58,11 @@ def split_status(build: Build) -> SplitStatus:
     require_owner(split)
     status = SplitStatus(split.dataset_name, split.name, current.name if current else None)
     with split.store.in_use():
-        table = build.tables.selected
+        try:
+            table = build.tables.selected
+        except NotComputed as pending:
+            status.state = str(pending)
+            return status
         status.rejected, faults = _rejections(table, build)
         try:
             missing = [

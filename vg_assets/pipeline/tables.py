@@ -7,6 +7,9 @@ from pathlib import Path
 from vg_assets.extract.ray_actor import package_version
 from vg_assets.recipes.dataset import DatasetConfig
 from vg_assets.stages import read
+from vg_assets.stages.footage.captioner import CaptionStage
+from vg_assets.stages.footage.cuts import CutStage
+from vg_assets.stages.footage.scores import ScoreStage
 from vg_assets.stages.probe.stage import ProbeStage
 from vg_assets.stages.select.stage import SelectStage, excluded_ids
 from vg_assets.stages.split import Split
@@ -15,7 +18,7 @@ from vg_assets.stages.table import CAPTION_COLUMNS, RowTable
 from vg_assets.store.disk import file_sha256, unique_name
 from vg_assets.store.keys import digest
 
-STAGES: tuple[Stage, ...] = (ProbeStage(), SelectStage())
+STAGES: tuple[Stage, ...] = (ProbeStage(), CutStage(), ScoreStage(), CaptionStage(), SelectStage())
 """In order, between `read` and `encode`."""
 
 

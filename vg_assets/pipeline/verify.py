@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from vg_assets.errors import listed
+from vg_assets.errors import NotComputed, listed
 from vg_assets.pipeline.tables import Tables
 from vg_assets.stages import checks
 from vg_assets.stages.audit.stage import AuditFailed, RoundingFault, audit_lines, fall_back
@@ -74,7 +74,11 @@ def _audit(
     def joined(lines: pd.DataFrame) -> pd.Series:
         return lines["id"] + "\0" + lines["caption"] + "\0" + lines["clip_key"]
 
-    table, assets = tables.selected, features.split.dataset.assets
+    try:
+        table, assets = tables.selected, features.split.dataset.assets
+    except NotComputed as pending:
+        verdict.outdated.append(f"No row was audited, since {pending}.")
+        return
     fresh = joined(published.lines).isin(joined(table.rows)).to_numpy()
     if not fresh.all():
         ids = listed(published.index["id"][~fresh])

@@ -24,14 +24,16 @@ from vg_assets.captions.options import CaptionOptions
 from vg_assets.encoders.spec import EncoderSpec, Inputs
 from vg_assets.encoders.weights import NO_WEIGHTS
 from vg_assets.errors import VgAssetsError
+from vg_assets.footage.settings import CaptionerSettings, score_column
 from vg_assets.layouts.layout import Layout
-from vg_assets.media.requests import Probe, Request
+from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Request, Sound
 from vg_assets.sources.locations import is_remote
 
 MAIN_SPLIT = "train"
 OTHER_ASSETS = ("captions", "clip_index", "select", "training_set", "latent_stats", "previews")
 Content = Literal["picture", "picture_and_sound", "sound"]
 """What a user's files contain, as `init` tells them apart."""
+CUT_SETTINGS = {"clips", "crop_bars"}
 SPLIT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
@@ -57,6 +59,20 @@ def _model_source(text: str, info: ValidationInfo) -> str:
 
 def export_asset(format_: str) -> str:
     return f"export_{format_.replace('-', '_')}"
+
+
+def _captioner(settings: CaptionerSettings, info: ValidationInfo) -> CaptionerSettings:
+    return (
+        settings
+        if settings.url
+        else settings.model_copy(update={"model": _model_source(settings.model, info)})
+    )
+
+
+def _scores(entries: tuple[str, ...]) -> tuple[str, ...]:
+    if len({score_column(entry) for entry in entries}) < len(entries):
+        raise ValueError("two scores have one name")
+    return entries
 
 
 def _split_name(name: str) -> str:
@@ -126,6 +142,10 @@ class DatasetConfig(CaptionOptions):
     media: Location
     splits: dict[SplitName, Locations] = Field(default_factory=dict)
     captions: Locations | None = None
+    captioner: Annotated[CaptionerSettings, AfterValidator(_captioner)] | None = None
+    clips: Literal["start", "windows", "shots"] = "start"
+    crop_bars: bool = False
+    scores: Annotated[tuple[str, ...], AfterValidator(_scores)] = ()
     exclude: Annotated[str, AfterValidator(lambda text, info: str(local_path(text, info)))] | None = None
     filter: str | None = Field(None, max_length=100_000)
     holdout: dict[SplitName, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
@@ -145,7 +165,8 @@ class DatasetConfig(CaptionOptions):
 
     @model_validator(mode="after")
     def _check(self) -> "DatasetConfig":
-        if (self.splits and self.captions) or not (self.splits or self.captions or self.default_caption):
+        has_captions = self.splits or self.captions or self.default_caption or self.captioner
+        if (self.splits and self.captions) or not has_captions:
             raise ValueError("give either `splits: {train: FILE, ...}` or `captions: FILE`")
         if problem := self.holdout_fault(self.splits or [MAIN_SPLIT]):
             raise ValueError(problem)
@@ -154,8 +175,17 @@ class DatasetConfig(CaptionOptions):
                 f"models: {self.recipe} has no model {unknown[0]!r}; it has {', '.join(self.default_models)}"
             )
         exports = [export_asset(name) for name in self.export]
-        if taken := [name for name in self.encoders if name in OTHER_ASSETS or name in exports]:
+        footage = {"cuts": self.cut_settings(), "scores": self.scores, "captioner": self.captioner}
+        if taken := [
+            name for name in self.encoders if name in OTHER_ASSETS or name in exports or footage.get(name)
+        ]:
             raise ValueError(f"encoders: {taken[0]!r} is the name of another asset")
+        if self.media_kind == "sound" and (self.crop_bars or self.scores or self.captioner):
+            raise ValueError(
+                f"`crop_bars`, `scores` and `captioner` need a picture, and {self.recipe} uses none"
+            )
+        if self.clips != "start" and not all(self.row_seconds(16, 9, 25)):
+            raise ValueError(f"clips: {self.recipe} takes clips of any length, so it cannot divide them")
         return self
 
     def holdout_fault(self, splits: Iterable[str]) -> str:
@@ -229,6 +259,26 @@ class DatasetConfig(CaptionOptions):
     def windows(self, probe: Probe) -> list[int] | None:
         """The first sample of each row that a sound file gives, or None where a clip is one row."""
         return None
+
+    def seconds_of(self, bucket: str) -> float:
+        """How much of a clip a row of this bucket uses. 0 if it uses all."""
+        seconds = [0.0]
+        for request in self.requests(bucket):
+            if isinstance(request, FramesByStride):
+                return 0.0
+            if isinstance(request, FramesByTime):
+                seconds.append(request.count / request.fps)
+            elif isinstance(request, Sound):
+                seconds.append((request.samples - request.slack_samples // 2) / request.sample_rate)
+        return max(seconds)
+
+    def row_seconds(self, width: int, height: int, fps: float) -> list[float]:
+        """The lengths of the rows that `clips` may cut from such a video."""
+        return [self.seconds_of("")]
+
+    def cut_settings(self) -> dict[str, Any]:
+        """Those that are not at their defaults, as they go into a manifest."""
+        return self.model_dump(include=CUT_SETTINGS, exclude_defaults=True)
 
     def trainer_notes(self, ids: Iterable[str]) -> list[str]:
         """What the recipe's trainer needs that a set with these ids will not give it."""

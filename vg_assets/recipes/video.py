@@ -34,6 +34,10 @@ class Shape(BaseModel):
     def __str__(self) -> str:
         return f"{self.frames}x{self.height}x{self.width}"
 
+    def aspect_distance(self, width: int, height: int) -> float:
+        """In steps of a tenth, so that 832x480 and 1280x720 count as one aspect ratio."""
+        return round(abs(math.log(self.width * height / (self.height * width))), 1)
+
 
 class Bucket(BaseModel):
     """An entry of `buckets`. Without a size, it has the dataset's."""
@@ -180,10 +184,12 @@ class BucketedVideoConfig(VideoConfig):
             return str(min(self._shapes, key=lambda shape: shape.frames))
 
         def distance(shape: Shape) -> tuple[float, int, float]:
-            aspect = abs(math.log(shape.width * probe.height / (shape.height * probe.width)))
             area = abs(math.log(shape.width * shape.height / (probe.width * probe.height)))
-            # In steps of a tenth, so that 832x480 and 1280x720 count as one aspect ratio.
-            return round(aspect, 1), 0 if probe.is_still else -shape.frames, area
+            return (
+                shape.aspect_distance(probe.width, probe.height),
+                0 if probe.is_still else -shape.frames,
+                area,
+            )
 
         best = min(fitting, key=distance)
         kept = kept_share(best.height, best.width, probe.height, probe.width)
@@ -201,6 +207,14 @@ class BucketedVideoConfig(VideoConfig):
         if len(counts) > 1:
             return {"buckets": [{"frames": count} for count in counts]}
         return {"frames": counts[0]} if counts != [self.frames] else {}
+
+    def row_seconds(self, width: int, height: int, fps: float) -> list[float]:
+        """Of the shapes that are nearest in aspect ratio. A shape of one frame is for stills, if there are others."""
+        shapes = [shape for shape in self._shapes if shape.frames > 1] or list(self._shapes)
+        nearest = min(shape.aspect_distance(width, height) for shape in shapes)
+        return [
+            self.seconds_of(str(shape)) for shape in shapes if shape.aspect_distance(width, height) == nearest
+        ]
 
     def recipe_steps(self, split: str, bucket: str) -> dict[str, Step]:
         frames = self._request(bucket or str(self._shapes[0]))

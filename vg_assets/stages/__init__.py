@@ -1,4 +1,4 @@
 """The stages of one split's build. None calls another, and none knows Dagster.
 
-read -> probe -> select -> encode -> audit -> publish
+read -> probe -> cut -> score -> caption -> select -> encode -> audit -> publish
 """

@@ -19,12 +19,16 @@ from vg_assets.store.store import Store
 ASSET = "captions"
 DESCRIPTION = "One row is a caption with the media file that it names, in the caption files' order."
 MOST_SPLITS = 100
+_TO_WRITE = "\ue000"  # stands in for a caption that the captioner will write; a private-use character
 
 
 def _read(dataset: DatasetConfig, locations: tuple[str, ...], store: Store) -> pd.DataFrame:
     # Only where no other split has clips in the media folder is a clip without a sidecar this split's.
     media = dataset.media if len(dataset.splits) < 2 else ""
-    rows = read_captions(locations, dataset, store.downloads, dataset.media_kind, media)
+    options = dataset.model_copy(update={"default_caption": _TO_WRITE}) if dataset.captioner else dataset
+    rows = read_captions(locations, options, store.downloads, dataset.media_kind, media)
+    if dataset.captioner:
+        rows["caption"] = rows["caption"].mask(rows["caption"] == dataset.prompt_prefix + _TO_WRITE, "")
     return rows.assign(split=rows["split"].str.lower())
 
 

@@ -18,6 +18,8 @@ class Split:
     name: str
     store: Store
     compute: Compute
+    computes: bool = True
+    """False for a command that only looks: it scans no video and writes no caption."""
 
     @classmethod
     def of(cls, config: Config, dataset: str, name: str) -> "Split":

@@ -25,6 +25,9 @@ class Stage(ABC):
     def applies(self, dataset: DatasetConfig) -> bool:
         return True
 
+    def uses_gpu(self, dataset: DatasetConfig) -> bool:
+        return False
+
     def columns(self, dataset: DatasetConfig) -> Columns:
         """Those that it adds."""
         return {}

@@ -18,6 +18,8 @@ EXTRA = "extra."
 OTHER_SPLIT = "other_split"
 """The reason of a row that `holdout` gives to another split. No version lists such rows."""
 NO_WINDOW = -1
+ORIGINAL_ROW = "original_row"
+"""With `near_duplicate`, the column that has the number of the first row of the same footage."""
 PROBE_FIELDS = [each.name for each in fields(Probe)]
 _KINDS = {str: "O", int: "i", float: "f", bool: "b"}
 _JOBS_AT_ONCE = 4096
@@ -110,8 +112,12 @@ class RowTable:
 
     @property
     def rejected_share(self) -> float:
-        """Of the caption file's rows. Neither a repeated row nor one that the user left out is lost."""
-        reasons, inputs = self.rows["reason"], self.rows["input_row"]
+        """Of the caption file's rows. Neither a repeated row nor one that the user left out is lost.
+
+        Each piece that `clips` cuts counts as a row.
+        """
+        reasons = self.rows["reason"]
+        inputs = self.rows.groupby(["input_row", "start"], dropna=False, sort=False).ngroup()
         counts = ~reasons.isin([Reason.DUPLICATE_ROW, OTHER_SPLIT, *CHOSEN_REASONS]).to_numpy()
         return inputs[counts & ~self.good].nunique() / max(1, inputs[counts].nunique())
 

@@ -38,6 +38,14 @@ class Scepter(VideoConfig):
         self._choice.check(probe)
         return f"{len(self._choice.choose(probe.frames))}x{self.height}x{self.width}"
 
+    def row_seconds(self, width: int, height: int, fps: float) -> list[float]:
+        """What the model makes: `frames` at 8 a second."""
+        if self.decoder == "decord":
+            raise ValueError("`decoder: decord` cannot cut, so it does not go with `clips`")
+        return [
+            max(self.frames / 8, (self.frames + self.skip_frames_start + self.skip_frames_end) / (fps or 8))
+        ]
+
     def recipe_steps(self, split: str, bucket: str) -> dict[str, Step]:
         count = self.size_of(bucket)[0]
         steps = {VIDEO: self.vae_step(self.vae, self._choice, count, LATENTS)}

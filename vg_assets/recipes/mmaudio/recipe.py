@@ -115,6 +115,9 @@ class MMAudioSound(_MMAudioConfig):
         seconds = [clip.audio_seconds - 0.1 for clip in clips if clip.sample_rate]  # see `sound_windows`
         return self._duration_to_fit(seconds, self.duration)
 
+    def row_seconds(self, width: int, height: int, fps: float) -> list[float]:
+        return [self.duration + 0.1]
+
     def windows(self, probe: Probe) -> list[int]:
         check_sound(probe)
         if not (windows := sound_windows(probe, self.duration)):

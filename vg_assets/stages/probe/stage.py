@@ -28,9 +28,7 @@ class ProbeStage(Stage):
         return {name: column for name, column in CLIP_COLUMNS.items() if name not in CAPTION_COLUMNS}
 
     def settings(self, dataset: DatasetConfig) -> Any:
-        settings = dataset.recipe_settings()
-        # A size that the user named may be cropped to, though it equals the default.
-        return [PROBE_VERSION, dataset.recipe, settings, sorted(dataset.model_fields_set & settings.keys())]
+        return [PROBE_VERSION, *recipe_terms(dataset)]
 
     def other_inputs(self, split: Split) -> Any:
         return split.dataset.requests("")
@@ -59,6 +57,13 @@ class ProbeStage(Stage):
         return table.with_rows(
             rows, self.columns(split.dataset), provisional=bool(is_unread) or not is_settled
         )
+
+
+def recipe_terms(dataset: DatasetConfig) -> list[Any]:
+    """The settings that `fit_to_recipe` depends on."""
+    settings = dataset.recipe_settings()
+    # A size that the user named may be cropped to, though it equals the default.
+    return [dataset.recipe, settings, sorted(dataset.model_fields_set & settings.keys())]
 
 
 def fit_to_recipe(rows: pd.DataFrame, dataset: DatasetConfig) -> pd.DataFrame:
@@ -102,5 +107,5 @@ def _judge(probe: Probe, dataset: DatasetConfig) -> tuple[str, str, str, list[in
 def with_clip_keys(rows: pd.DataFrame) -> pd.DataFrame:
     """Stored rows are found by these keys, so the rule never changes."""
     window = ("@" + rows["first_sample"].astype(str)).where(rows["first_sample"] != NO_WINDOW, "")
-    keys = row_keys((rows["content"] + cut_texts(rows) + window + rows["revision"]).tolist())
+    keys = row_keys((rows["content"] + cut_texts(rows) + window + rows["revision"] + rows["crop"]).tolist())
     return rows.assign(clip_key=pd.Series(keys.astype(str), rows.index, str).where(rows["content"] != "", ""))

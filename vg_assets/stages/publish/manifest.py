@@ -50,7 +50,8 @@ def describe_version(wanted: Draft, placements: list[Placement], features: Featu
         rejected_share=table.rejected_share,
         rejected_by_reason=table.rejected["reason"].value_counts().to_dict(),
         sources={"media": redact(dataset.media), "captions": shown_files(dataset.captions_of(split.name))}
-        | _redacted(options),
+        | _redacted(options)
+        | dataset.cut_settings(),
         settings=dataset.recipe_settings(),
         data_dim=_data_dim(placements),
         reader=plain({name: v for each in placements for name, v in each.feature.spec.reader_info().items()}),

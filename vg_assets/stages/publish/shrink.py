@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from vg_assets.errors import CHOSEN_REASONS, TRANSIENT_REASONS, Reason, listed
+from vg_assets.recipes.dataset import CUT_SETTINGS, DatasetConfig
 from vg_assets.stages.split import Split
 from vg_assets.stages.table import OTHER_SPLIT, RowTable
+from vg_assets.store.manifest import Manifest
 from vg_assets.store.published import SAME_ROW, PublishedRows, pair_lines
 
 FEW_ROWS = 10
@@ -23,6 +25,9 @@ def shrink_faults(table: RowTable, split: Split) -> list[str]:
         lost = pd.DataFrame({"id": "unknown ids", "reason": [GONE] * count}, dtype=str)
     else:
         lost = _lost_rows(published, table)
+        if _is_cut_anew(previous.manifest, split.dataset):
+            is_there = published.rows["path"][lost.index].isin(table.rows["path"])
+            lost = lost[~(is_there & lost["reason"].isin([GONE, Reason.TOO_SHORT]))]
     limit = split.dataset.use_num
     if limit != previous.manifest.sources.get("use_num") and table.rows["input_row"].nunique() >= (
         limit or np.inf
@@ -39,6 +44,13 @@ def shrink_faults(table: RowTable, split: Split) -> list[str]:
             f"allows {split.dataset.max_shrink:.1%}: {_causes(lost)}. Check the caption files and the media. {_GO_ON}"
         ]
     return []
+
+
+def _is_cut_anew(previous: Manifest, dataset: DatasetConfig) -> bool:
+    """Whether the user changed how files are divided, which replaces their rows on purpose."""
+    before = {name: previous.sources[name] for name in CUT_SETTINGS if name in previous.sources}
+    lengths_differ = dataset.clips != "start" and previous.settings != dataset.recipe_settings()
+    return before != dataset.cut_settings() or lengths_differ
 
 
 def _lost_rows(published: PublishedRows, table: RowTable) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from vg_assets.errors import Reason, VgAssetsError
 from vg_assets.recipes.dataset import MAIN_SPLIT, DatasetConfig
 from vg_assets.stages.split import Split
 from vg_assets.stages.stage import Stage
-from vg_assets.stages.table import OTHER_SPLIT, RowTable
+from vg_assets.stages.table import ORIGINAL_ROW, OTHER_SPLIT, RowTable
 from vg_assets.store.keys import row_keys
 
 CODE_VERSION = 1
@@ -79,7 +79,17 @@ def _is_named(rows: pd.DataFrame, ids: set[str]) -> pd.Series:
 
 def _groups(rows: pd.DataFrame) -> pd.Series:
     """Equal for rows that must be in one split. A row with no file to hash goes by its id."""
-    return rows["content"].where(rows["content"] != "", rows["input_id"])
+    files = rows["content"].where(rows["content"] != "", rows["input_id"])
+    if ORIGINAL_ROW not in rows:
+        return files
+    # A file that is mostly a copy follows its original. Files that only share an opening title do not.
+    originals = rows[ORIGINAL_ROW].to_numpy()
+    pairs = pd.DataFrame({"file": files, "original": files.to_numpy()[originals]}).value_counts(sort=False)
+    follows: dict[str, str] = {}
+    for file, original in pairs.index[2 * pairs > pairs.groupby("file").transform("sum")]:
+        if file != original:
+            follows[file] = follows.get(original, original)
+    return files.map(follows).fillna(files).iloc[originals].set_axis(rows.index)
 
 
 def assign_splits(groups: pd.Series, holdout: dict[str, float]) -> np.ndarray:
