@@ -82,7 +82,8 @@ def _dataset_lines(report: "DatasetReport") -> Iterator[str]:
                 elif path not in (each.path, "float32"):
                     yield f"    the {path} path takes {(trial.seconds or 0) * 1000:,.1f} ms"
     if report.hours is not None:
-        yield f"  {report.rows:,} rows will take the encoders about {report.hours:,.1f} hours."
+        time = f"about {report.hours:,.1f} hours" if report.hours >= 0.1 else "a few minutes at most"
+        yield f"  {report.rows:,} rows will take the encoders {time}."
     yield from (f"  {note}" for note in report.notes)
 
 

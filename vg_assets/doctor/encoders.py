@@ -7,6 +7,7 @@ from random import Random
 from vg_assets.doctor.samples import sample_input
 from vg_assets.encoders.spec import ComputePath
 from vg_assets.extract.choice import PathMemory, Trial, Trials, candidates, fastest
+from vg_assets.extract.compare import part_of
 from vg_assets.extract.device import Device
 from vg_assets.extract.tasks import Feature, WorkerConfig
 from vg_assets.extract.trials import Tester, judged
@@ -36,10 +37,8 @@ def examine_encoder(feature: Feature, config: WorkerConfig) -> EncoderReport:
     # A CPU can take ten minutes for a clip, so it computes a part of each.
     if not device.is_gpu and (excerpt := spec.excerpt(Random(0))):
         length = next(iter(spec.tensors().values())).shape[excerpt.axis]
-        inputs, parts = (
-            [each[excerpt.inputs] for each in inputs],
-            length / len(range(length)[excerpt.outputs]),
-        )
+        inputs = [part_of(each, excerpt) for each in inputs]
+        parts = length / len(range(length)[excerpt.outputs])
     with closing(Tester(config)) as tester, memory.alone():
         trials, truth = tester.compare(feature, inputs, rows, paths)
         if trials["float32"].fault:

@@ -1,12 +1,20 @@
 """Measures how far rows are from their float32 reference."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from vg_assets.encoders.spec import Excerpt
-from vg_assets.extract.tasks import Feature
+from vg_assets.extract.tasks import CaptionedClip, Feature
 from vg_assets.store.blocks import Rows
+
+
+def part_of(value: Any, excerpt: Excerpt | None) -> Any:
+    """The input that gives an excerpt of a row. A caption stays whole."""
+    if excerpt and isinstance(value, CaptionedClip):
+        return value._replace(array=value.array[excerpt.inputs])
+    return value[excerpt.inputs] if excerpt else value
 
 
 def relative_error(rows: Rows, truth: Rows, excerpt: Excerpt | None = None) -> float:

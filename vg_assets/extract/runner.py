@@ -10,7 +10,7 @@ from typing import Any
 from vg_assets.encoders.spec import ComputePath, Precision
 from vg_assets.errors import VgAssetsError
 from vg_assets.extract.choice import PathMemory, Trials, candidates, fastest
-from vg_assets.extract.compare import is_wrong, relative_error
+from vg_assets.extract.compare import is_wrong, part_of, relative_error
 from vg_assets.extract.device import Device, Encoded, Wait
 from vg_assets.extract.pools import WorkerLost
 from vg_assets.extract.producers import read_producers
@@ -57,9 +57,7 @@ class Runner:
     def audit(self, feature: Feature, key: bytes, value: Any, row: RowLocations) -> Finding:
         """Compute a stored row again in the float32 reference, and compare."""
         stored, excerpt = row.read(), feature.spec.excerpt(Random(key))
-        truth = self._device.encode(feature, [value[excerpt.inputs] if excerpt else value], "float32")[
-            0
-        ].wait()[0]
+        truth = self._device.encode(feature, [part_of(value, excerpt)], "float32")[0].wait()[0]
         error = relative_error(stored, truth, excerpt)
         if not is_wrong(feature, stored, truth, excerpt) or is_wrong(feature, truth, truth):
             return Finding(key, error)

@@ -56,7 +56,8 @@ class _Bench:
             device.model(feature, precision, path)
             parts, first = timed()  # this one compiles the kernels
             times = [first] if path == "float32" and first > LONG_BATCH_SECONDS else []
-            while sum(times) < TIMING_SECONDS and len(times) < MOST_TIMINGS:
+            fewest = 1 if path == "float32" else 2  # one slow moment must not cost a fast path its place
+            while len(times) < fewest or (sum(times) < TIMING_SECONDS and len(times) < MOST_TIMINGS):
                 parts, seconds = timed()
                 times.append(seconds)
             peak = torch.cuda.max_memory_allocated() if device.is_gpu else _peak_host_bytes()

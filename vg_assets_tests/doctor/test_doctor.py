@@ -61,7 +61,7 @@ def test_a_broken_encoder_or_caption_file_does_not_hide_the_rest(project, cli):
     ran = cli(project, "doctor")
     assert ran.code == 1
     assert "clip_features  cannot run: The checkpoint" in ran.out and "sync_features  float32" in ran.out
-    assert "The rows could not be counted" in ran.out and "hours." not in ran.out
+    assert "The rows could not be counted" in ran.out and "will take" not in ran.out
 
 
 def test_without_a_config_it_tries_a_recipe(tmp_path, cli, monkeypatch):

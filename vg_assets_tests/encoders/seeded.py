@@ -1,6 +1,6 @@
 """Full-size checkpoints in the published layouts, with weights fixed by a formula.
 
-`reference/layouts/` lists the published files' keys and shapes. `reference/encoders.npz` holds what MMAudio's
+`reference/layouts/` lists the published files' keys and shapes. `reference/encoders.npz` has what MMAudio's
 own code computed from these weights, in float32 on a CPU.
 """
 

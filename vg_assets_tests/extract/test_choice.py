@@ -2,14 +2,18 @@
 
 from unittest.mock import create_autospec
 
+import numpy as np
 import pytest
 
+from vg_assets.encoders.spec import Excerpt
 from vg_assets.encoders.weights import NO_WEIGHTS
 from vg_assets.extract import choice, trials
 from vg_assets.extract.choice import PATHS, PathMemory, Trial, fastest
+from vg_assets.extract.compare import part_of
 from vg_assets.extract.device import Device
+from vg_assets.extract.pools import WorkerLost
 from vg_assets.extract.runner import Runner
-from vg_assets.extract.tasks import Feature, WorkerConfig
+from vg_assets.extract.tasks import CaptionedClip, Feature, WorkerConfig
 from vg_assets.store.features import FeatureStore
 from vg_assets.store.store import Store
 from vg_assets_tests.extract.kernels import Text, plant
@@ -115,6 +119,26 @@ def test_a_path_that_failed_on_one_card_stays_open_to_the_others(worker, compare
 def test_float32_needs_no_trial(worker, compare, options):
     assert worker.choose(**options) == "float32"
     assert not compare.called
+
+
+def test_a_kernel_that_raises_in_a_build_loses_its_worker_and_the_next_one_steps_down(
+    worker, compare, monkeypatch
+):
+    pytest.importorskip("triton")
+    plant(monkeypatch, Text={"fused": "no compile if a cat"})
+    config, feature = WorkerConfig(worker.output, "cpu", 1, 1, None, 1, PATHS), worker.feature()
+    runner = Runner(config, Device(config))
+    (producer,) = runner.choose((feature,), [["a cat"]])
+    with pytest.raises(WorkerLost, match="the fused path of text raised PTXASError"):
+        runner.encode(feature, ["a cat"], producer)
+    assert runner.choose((feature,), [["a dog"]], losses=1)[0].path == "fused"
+    assert runner.choose((feature,), [["a cat"]], losses=1)[0].path == "fp16"
+    assert worker.choose() == "fp16"
+
+
+def test_an_excerpt_of_a_clip_with_a_caption_keeps_the_caption():
+    part = part_of(CaptionedClip("a dog", np.arange(5)), Excerpt(slice(1, 3), slice(0, 1)))
+    assert (part.caption, part.array.tolist()) == ("a dog", [1, 2])
 
 
 def test_a_lower_path_must_be_clearly_faster():

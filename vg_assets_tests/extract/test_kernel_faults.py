@@ -39,14 +39,10 @@ def test_each_kind_of_kernel_fault_costs_one_step_down(project, clean, monkeypat
     assert "clip_features: the fused path is 5.0e-02 from float32" in caplog.text
 
 
-@pytest.mark.parametrize("fault", ["no compile", "crash"])
-def test_a_kernel_that_passes_its_trial_and_fails_later_costs_one_step_down(
-    project, clean, monkeypatch, fault
-):
-    pytest.importorskip("triton")
+def test_a_kernel_that_passes_its_trial_and_crashes_later_costs_one_step_down(project, clean, monkeypatch):
     with_kernels(project, "text_latents")
     project.compute["batch_size"] = 1
-    plant(monkeypatch, Text={"fused": f"{fault} if caption 2"})
+    plant(monkeypatch, Text={"fused": "crash if caption 2"})
     project.add_clips(3)
     project.build()
 
