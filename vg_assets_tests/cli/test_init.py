@@ -13,6 +13,7 @@ from vg_assets.media.write import write_video
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.owner import claim
 from vg_assets.pipeline.survey.config_text import with_dataset
+from vg_assets.pipeline.survey.footage import CAPTIONER
 from vg_assets.recipes.lengths import frame_counts, one_duration
 from vg_assets_tests.project import Project
 
@@ -128,13 +129,42 @@ def test_stills_are_named_where_the_recipe_takes_none(project, cli):
 def test_a_folder_without_captions(project, cli):
     project.write_clip("my_cat/a", 0, sound=False)
     assert "the folder's name, 'my cat'" in cli(project.folder, "init", "media/my_cat").out
-    assert selected(project.config_file).rows["caption"].tolist() == ["my cat"]
+    assert written(project)["default_caption"] == "my cat"
+    assert written(project)["captioner"] == {"model": CAPTIONER}
+    assert "clips" not in written(project)
 
     project.config_file.unlink()
     (project.media / "labels.csv").write_text("id,label\na,a cat\n")
     assert "contains labels.csv" in cli(project.folder, "init", "media").err
     assert cli(project.folder, "init", "media", "--default-caption", "no: 1").code == 0
     assert selected(project.config_file).rows["caption"].tolist() == ["no: 1"]
+
+
+def test_raw_footage_is_cut_scored_and_captioned(project, cli):
+    project.write_clip("a", 0, seconds=16)
+    assert "1 of 1 files can be used" in cli(project.folder, "init", "media").out
+    found = written(project)
+    assert (found["recipe"], found["clips"], found["crop_bars"]) == ("wan", "shots", True)
+    assert {"scores", "captioner"} <= found.keys()
+
+    project.config_file.unlink()
+    (project.media / "a.txt").write_text("a sidecar")
+    assert cli(project.folder, "init", "media").code == 0
+    assert written(project).keys() == {"recipe", "media", "splits"}
+
+    project.config_file.unlink()
+    add_clip(project, "a", seconds=31)
+    project.write_clip("b", 1, seconds=9)
+    assert cli(project.folder, "init", "media").code == 0
+    assert written(project).keys() == {
+        "recipe",
+        "media",
+        "splits",
+        "clips",
+        "crop_bars",
+        "scores",
+        "captioner",
+    }
 
 
 def test_a_second_dataset_goes_with_the_first(project, cli):

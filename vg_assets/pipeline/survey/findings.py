@@ -22,7 +22,9 @@ _NAMED = "name them in {exclude}, one id a line (`vg-assets status --json` lists
 REMEDIES: dict[str, str] = {
     Reason.MISSING_FILE: 'Add the files, delete their captions, or leave them out with `filter: "clip.size > 0"`.',
     OTHER_KIND: 'Give them a dataset of their own, and leave them out with `filter: "clip.size > 0"`.',
-    Reason.NO_CAPTION: "Write their captions, set `default_caption`, or leave them out with `filter: \"label != ''\"`.",
+    Reason.NO_CAPTION: (
+        "Write their captions, set `default_caption` or `captioner`, or leave them out with `filter: \"label != ''\"`."
+    ),
     Reason.NO_AUDIO: 'Leave them out with `filter: "clip.sample_rate > 0"`.',
     Reason.NO_VIDEO: 'Leave them out with `filter: "clip.frames > 0"`.',
     Reason.TOO_SHORT: 'Leave them out with `filter: "clip.duration >= {seconds}"`.',
@@ -47,12 +49,13 @@ def findings(proposal: Proposal) -> Findings:
     if dataset.splits or dataset.captions:
         files = dict.fromkeys(dataset.captions_of(sample.split.name) for sample in samples)
         found.lines += [describe(each, dataset, dataset.media_kind) for each in files]
+    unit = "rows" if dataset.clips == "start" else "files"
     for sample in samples:
         rejected = _with_other_kinds(sample.rejected(dataset), proposal)
         count, about = round(rejected["rows"].sum()), "" if sample.is_whole else "about "
         found.is_usable |= count < sample.total
         found.lines.append(
-            f"{sample.split.name}: {about}{sample.total - count:,} of {sample.total:,} rows can be used."
+            f"{sample.split.name}: {about}{sample.total - count:,} of {sample.total:,} {unit} can be used."
         )
         is_too_many = count / max(1, sample.total) > dataset.max_rejected
         if is_too_many:

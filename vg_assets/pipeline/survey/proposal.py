@@ -35,6 +35,8 @@ class Proposal:
     """What was chosen, and why."""
     kept: set[str] = field(default_factory=set)
     """The settings that must stay equal to another dataset's."""
+    lacks_captions: bool = False
+    """Whether the user has no captions, and gave no default."""
     _samples: dict[str, list[Sample]] = field(default_factory=dict)
 
     @cached_property
@@ -56,7 +58,9 @@ class Proposal:
     def samples(self, **changes: Any) -> list[Sample]:
         """One for each split. The files are read again only for settings that change which rows there are."""
         dataset = self.dataset(**changes)
-        key = digest(dataset.media_kind, dataset.model_dump(mode="json", include=READ_WITH))
+        key = digest(
+            dataset.media_kind, bool(dataset.captioner), dataset.model_dump(mode="json", include=READ_WITH)
+        )
         if key not in self._samples:
             splits = [
                 Split(self.config_file, self.name, dataset, name, self.scratch, Compute())

@@ -9,6 +9,7 @@ import pandas as pd
 from vg_assets.captions.discover import find_captions
 from vg_assets.captions.lookup import SUFFIXES
 from vg_assets.errors import VgAssetsError, listed
+from vg_assets.pipeline.survey.footage import add_captioner, cut_long_files, is_long
 from vg_assets.pipeline.survey.proposal import Proposal
 from vg_assets.recipes import find_recipe, first_choice
 from vg_assets.recipes.dataset import MAIN_SPLIT, Content
@@ -37,9 +38,10 @@ def locate_captions(proposal: Proposal) -> None:
                 f"{redact(media)} contains {listed(tables, 3)}. If the captions are there, name that file after "
                 "the folder. If not, give every clip one caption with --default-caption TEXT."
             )
+        proposal.lacks_captions = True
         settings["default_caption"] = " ".join(re.findall(r"[^\W_]+", base_name(media))) or "a clip"
         proposal.notes.append(
-            f"No caption file was found, so a clip without a caption gets the folder's name, "
+            f"No caption file was found, so a clip that gets no other caption gets the folder's name, "
             f"{settings['default_caption']!r}. Change `default_caption`, or put NAME.txt beside each clip."
         )
 
@@ -57,6 +59,14 @@ def choose_recipe(proposal: Proposal) -> None:
             )
         return
     content = _content(proposal)
+    if (
+        content == "picture_and_sound"
+        and proposal.lacks_captions
+        and is_long(proposal, proposal.clips(recipe=first_choice("picture")))
+    ):
+        settings["recipe"] = first_choice("picture")  # the captioner cannot describe a sound
+        proposal.notes.append(f"To train on the sound too, give --recipe {first_choice(content)}.")
+        return
     companions = (other.companion(content) for other, _ in proposal.others)
     settings["recipe"] = next(filter(None, companions), first_choice(content))
     if content == "picture" and any(clip.sample_rate for clip in proposal.clips()):
@@ -109,6 +119,8 @@ RULES: tuple[Callable[[Proposal], None], ...] = (
     match_other_datasets,
     name_lone_split,
     fit_to_clips,
+    cut_long_files,
+    add_captioner,
 )
 
 
