@@ -21,7 +21,7 @@ def in_session(leader):
 
 
 @contextmanager
-def running_ui(project):
+def running_ui(project, *options):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -33,7 +33,7 @@ def running_ui(project):
 
     with (log := project.folder / "ui.log").open("w") as output:
         server = project.popen(
-            *("ui", "--port", port),
+            *("ui", "--port", port, *options),
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,

@@ -59,10 +59,15 @@ def ui(
     host: Annotated[
         str, typer.Option(help="The UI has no login: any other address opens it to others.")
     ] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(help="Another name that the explorer answers to, such as a proxy's. May be repeated."),
+    ] = None,
 ) -> None:
-    """Run Dagster's UI and daemon, with lasting history."""
+    """Run Dagster's UI and daemon, with lasting history, and the explorer at /explore."""
     import dagster as dg
 
+    from vg_assets.cli.server import HOST_NAMES, MODULE
     from vg_assets.config import ENVIRONMENT
     from vg_assets.defs.instance import clear_dead_runs, dagster_home
 
@@ -71,9 +76,12 @@ def ui(
     with dg.DagsterInstance.from_config(home) as instance:
         clear_dead_runs(instance)
     typer.echo(f"The UI is starting at http://{host}:{port}. Ctrl-C stops it.")
+    typer.echo(f"Every row is at http://{host}:{port}/explore")
     quiet = "-Wignore:Function `dev_command`"  # it advises `dg dev`, which needs a package that we do not
     arguments = ["dev", "-m", "vg_assets.definitions", "-h", host, "-p", str(port)]
-    command = [sys.executable, quiet, "-m", "dagster", *arguments]
+    command = [sys.executable, quiet, "-m", MODULE, *arguments]
+    names = " ".join([host, *(allow_host or ())])
+    settings = {"DAGSTER_HOME": home, ENVIRONMENT: str(loaded.path), HOST_NAMES: names}
     # A script's `&` ignores SIGINT. Dagster gives SIGTERM the same handler, so `kill` would not stop it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    os.execve(sys.executable, command, {**os.environ, "DAGSTER_HOME": home, ENVIRONMENT: str(loaded.path)})
+    os.execve(sys.executable, command, {**os.environ, **settings})

@@ -23,6 +23,14 @@ def crop_size(crop: str) -> tuple[int, int]:
     return width, height
 
 
+def crop_shares(crop: str) -> tuple[float, float, float, float]:
+    """Left, top, width and height, as shares of the whole picture."""
+    if not crop:
+        return 0.0, 0.0, 1.0, 1.0
+    width, height, left, top, whole_width, whole_height = _numbers(crop)
+    return left / whole_width, top / whole_height, width / whole_width, height / whole_height
+
+
 def size_after(size: tuple[int, int], crop: str) -> tuple[int, int]:
     """A picture may change its size mid-stream, so a crop counts as shares of it."""
     if not crop:

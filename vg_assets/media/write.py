@@ -23,6 +23,7 @@ def write_video(
     sample_rate: int = 44100,
     *,
     quality: int = 18,
+    preset: str = "veryfast",
 ) -> None:
     """Write uint8 (H, W, 3) frames and float32 (samples,) sound as an H.264 and AAC mp4.
 
@@ -36,7 +37,7 @@ def write_video(
     padding = ((0, height % 2), (0, width % 2), (0, 0))
     with av.open(f"file:{path}", "w", format="mp4", options={"movflags": "+faststart"}) as container:
         video = container.add_stream(
-            "libx264", Fraction(fps).limit_denominator(1001), {"preset": "veryfast", "crf": str(quality)}
+            "libx264", Fraction(fps).limit_denominator(1001), {"preset": preset, "crf": str(quality)}
         )
         codec = video.codec_context
         codec.width, codec.height, codec.pix_fmt = width + width % 2, height + height % 2, "yuv420p"

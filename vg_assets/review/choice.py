@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from vg_assets.review.files import row_file
-from vg_assets.stages.stats import latent_entries
+from vg_assets.review.files import OUTLIER, row_file
+from vg_assets.stages.stats import latent_entries, latent_stats
 from vg_assets.store.keys import digest
 from vg_assets.store.manifest import FeatureEntry
 from vg_assets.store.published import PublishedRows
+from vg_assets.store.splits import SplitFolder
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Preview:
     notes: list[str] = field(default_factory=list)
     try_again: bool = False
     """Something is missing that the next build may be able to make."""
+    distance: float | None = None
+    """Of an outlier, which gets only a picture: how far it lies from the rest of its bucket, in stds."""
 
     def add_file(self, kind: str, suffix: str) -> str:
         self.files.append(row_file(kind, self.number, suffix))
@@ -58,6 +61,18 @@ def choose_previews(published: PublishedRows, count: int) -> list[Preview]:
         fingerprints = [entry.fingerprint for entry in media_entries(published, preview)]
         preview.key = digest(preview.clip_key, fingerprints, *stored_latents(published, preview).values())
     return previews
+
+
+def choose_outliers(folder: SplitFolder, published: PublishedRows) -> list[Preview]:
+    """By bucket, the furthest first."""
+    entries, outliers = {entry.bucket: entry for entry in latent_entries(published.version)}, []
+    rows = {bucket: published.block_rows(entry) for bucket, entry in entries.items()}
+    for number, far in enumerate(latent_stats(folder, published.version)["furthest"] if entries else ()):
+        line = int(np.argmax(rows[far["bucket"]] == far["row"]))
+        row = published.lines.iloc[line].to_dict()
+        key = digest(OUTLIER, row["clip_key"])
+        outliers.append(Preview(number, line, bucket=far["bucket"], key=key, distance=far["distance"], **row))
+    return list({outlier.key: outlier for outlier in outliers}.values())
 
 
 def media_entries(published: PublishedRows, preview: Preview) -> list[FeatureEntry]:

@@ -40,7 +40,9 @@ def spread_plots(published: PublishedRows) -> dict[str, str]:
         "Size": _commonest(seen["width"].astype(str) + " x " + seen["height"].astype(str)),
         "Frame rate": _commonest(seen["fps"][seen["frames"] > 1].round(2), "{:g} fps"),
         "Sample rate": _commonest(heard["sample_rate"] / 1000, "{:g} kHz"),
-        "Bucket": _commonest(published.index["bucket"]) if "bucket_row" in published.index else {},
+        "Bucket": published.index["bucket"].value_counts().to_dict()
+        if "bucket_row" in published.index
+        else {},
     }
     return {title: bar_plot(title, counts) for title, counts in spreads.items() if counts}
 
@@ -53,9 +55,9 @@ def _commonest(values: pd.Series, label: str = "{}") -> dict[str, int]:
 
 
 def latent_figures(folder: SplitFolder, published: PublishedRows) -> dict[str, Any] | None:
-    """Plots by channel beside the version before, and the rows furthest from the rest."""
+    """Plots by channel beside the version before."""
     version = published.version
-    if not (entries := {entry.bucket: entry for entry in latent_entries(version)}):
+    if not latent_entries(version):
         return None
     stats = {version.name: (own := latent_stats(folder, version))}
     versions = folder.versions()
@@ -76,11 +78,7 @@ def latent_figures(folder: SplitFolder, published: PublishedRows) -> dict[str, A
             ("Latent spread along the clip", "spread_by_position", ("start", "end")),
         )
     }
-    furthest = []
-    for far in own["furthest"]:
-        line = int(np.argmax(published.block_rows(entries[far["bucket"]]) == far["row"]))
-        furthest.append((published.index["id"].iloc[line], published.captions.iloc[line], far["distance"]))
-    return {"plots": plots, "drift": drift, "furthest": furthest}
+    return {"plots": plots, "drift": drift}
 
 
 def time_figures(manifest: Manifest) -> dict[str, Any]:
@@ -89,7 +87,8 @@ def time_figures(manifest: Manifest) -> dict[str, Any]:
     assets = {e.asset: seconds[e.asset] for e in manifest.features if e.asset in seconds}
     text = {entry.asset for entry in manifest.features if entry.inputs == "caption"}
     busy = sum(spent for asset, spent in assets.items() if asset not in text)
-    waited = seconds.get("wait", 0.0)
+    # Encoders also wait while the decoders' processes start. Decoding cannot cost more time than it took.
+    waited = min(seconds.get("wait", 0.0), seconds.get("decode", 0.0))
     share = waited / (waited + busy) if busy else 0.0
     if not busy:
         limit = None
@@ -102,11 +101,11 @@ def time_figures(manifest: Manifest) -> dict[str, Any]:
         "limit": limit,
         "waiting_share": share,
         "is_short": seconds.get("wall", 0.0) < SHORT_BUILD_SECONDS,
-        "plots": {"Time": bar_plot("Time", parts, _duration)} if parts else {},
+        "plots": {"Time": bar_plot("Time", parts, duration)} if parts else {},
     }
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

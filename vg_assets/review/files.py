@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-GRID, LATENTS = "grid.mp4", "latent.pt"
+GRID, LATENTS, OUTLIER = "grid.mp4", "latent.pt", "outliers"
 
 
 def row_file(kind: str, number: int, suffix: str) -> str:

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 STRIP, MEL, MEL_RECONSTRUCTION = "strip", "mel", "mel_reconstruction"
 STRIP_FRAMES = 5
 STRIP_HEIGHT, STRIP_FRAME_WIDTH = 96, 170
-MEL_SIZE = (400, 160)
+MEL_SIZE, WAVEFORM_SIZE = (400, 160), (640, 120)
 
 
 def write_strip(path: Path, frames: np.ndarray) -> None:
@@ -17,6 +17,19 @@ def write_strip(path: Path, frames: np.ndarray) -> None:
     box = (STRIP_FRAME_WIDTH, STRIP_HEIGHT)
     tiles = [np.asarray(ImageOps.contain(Image.fromarray(frames[number]), box)) for number in chosen]
     Image.fromarray(np.hstack(tiles)).save(path, quality=75)
+
+
+def write_still(path: Path, pixels: np.ndarray) -> None:
+    Image.fromarray(pixels).save(path, quality=90)
+
+
+def write_waveform(path: Path, sound: np.ndarray) -> None:
+    """The peak of each stretch of the sound. Full scale fills the height."""
+    width, height = WAVEFORM_SIZE
+    starts = np.linspace(0, sound.shape[-1], width, endpoint=False).astype(int)
+    peaks = np.maximum.reduceat(np.abs(np.atleast_2d(sound)).max(axis=0), starts)
+    is_inside = np.abs(np.linspace(-1, 1, height))[:, None] <= np.maximum(peaks, 1.5 / height)
+    write_still(path, np.array([(16, 19, 28), (139, 149, 255)], np.uint8)[is_inside.astype(int)])
 
 
 def write_mel(path: Path, mel: np.ndarray, true_mel: np.ndarray) -> None:

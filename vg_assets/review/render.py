@@ -1,38 +1,32 @@
 """Makes the files of previews. This is the part that decodes clips and loads models."""
 
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from vg_assets.errors import TRANSIENT_REASONS, Rejection, VgAssetsError
-from vg_assets.extract.pools import local_devices, usable_cores, worker_config
+from vg_assets.extract.pools import usable_cores
 from vg_assets.extract.readers import ReaderPool
-from vg_assets.extract.tasks import ClipJob, Feature
+from vg_assets.extract.tasks import ClipJob
 from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Request, Resize, Sound
 from vg_assets.media.write import write_audio, write_video
 from vg_assets.pipeline.build import Build
 from vg_assets.review import pictures
 from vg_assets.review.choice import Preview, media_entries, stored_latents
-from vg_assets.review.files import row_file
+from vg_assets.review.decoder import AUDIO, VIDEO, LatentDecoder, has_decoder, same_feature, shortfall
+from vg_assets.review.files import OUTLIER, row_file
+from vg_assets.review.usage import requests_of, used_span
 from vg_assets.store.published import PublishedRows
 
-if TYPE_CHECKING:
-    from vg_assets.extract.device import Device
-
-VIDEO, AUDIO = "video_latents", "audio_latents"
 STRIP_REQUEST = FramesByStride(
     pictures.STRIP_FRAMES, Resize(pictures.STRIP_HEIGHT, pictures.STRIP_FRAME_WIDTH, "cover")
 )
+OUTLIER_FRAMES, LONGEST_GLANCE_SECONDS = 3, 10
 SLOWEST_FPS, FASTEST_FPS = 8.0, 30.0
 """For frames spread over a clip. The grid runs at the fastest rate for as long as the slowest clip lasts."""
-MOST_FRAMES = sys.maxsize
-CPU_PIXELS, CPU_WORK = 250_000, 1e14
-"""What a CPU may reconstruct, over all rows: in pixels, and in pixels times bytes of weights."""
 
 
 class Renderer:
@@ -40,11 +34,18 @@ class Renderer:
 
     def __init__(self, build: Build, published: PublishedRows, folder: Path) -> None:
         self._build, self._published, self._folder = build, published, folder
+        self._decoder = LatentDecoder(build.split.compute, build.split.store.output)
 
     def render(self, previews: list[Preview]) -> None:
         if self._build.split.dataset.preview_latents_only:
             return self._save_latents(previews)
         clips = self._decode(previews)
+        for outlier, _, inputs in (clip for clip in clips if clip[0].distance is not None):
+            with _noting("No picture", outlier):
+                request, array = inputs[""]
+                write = pictures.write_strip if isinstance(request, FramesByTime) else pictures.write_waveform
+                write(self._path(outlier, OUTLIER, ".jpg"), array)
+        clips = [clip for clip in clips if clip[0].distance is None]
         try:
             if VIDEO not in self._build.split.dataset.assets:
                 for preview, _, inputs in clips:
@@ -54,17 +55,7 @@ class Renderer:
                 with _noting("No preview", *(preview for preview, *_ in clips)):
                     self._show_videos(clips)
         finally:
-            if "_device" in vars(self):
-                self._device.unload()
-
-    @cached_property
-    def _device(self) -> "Device":
-        from vg_assets.extract.device import Device
-
-        compute = self._build.split.compute
-        return Device(
-            worker_config(compute, self._build.split.store.output, local_devices(compute)[0], usable_cores())
-        )
+            self._decoder.close()
 
     def _path(self, preview: Preview, kind: str, suffix: str) -> Path:
         (self._folder / kind).mkdir(exist_ok=True)
@@ -78,7 +69,10 @@ class Renderer:
         with closing(pool):
             for preview in previews:
                 with _noting("No preview", preview):
-                    job, requests = self._job(preview), self._requests(preview)
+                    job = self._job(preview)
+                    requests = (
+                        self._requests(preview) if preview.distance is None else self._glance(preview, job)
+                    )
                     started.append((preview, job, requests, pool.decode([job], list(requests.values()))))
             for preview, job, requests, wait in started:
                 with _noting("No preview", preview):
@@ -92,20 +86,24 @@ class Renderer:
             raise VgAssetsError("its source file is gone, or has changed since this version was built")
         return next(table.jobs(rows[:1]))
 
+    def _glance(self, outlier: Preview, job: ClipJob) -> dict[str, Request]:
+        """A few frames or, where the latents are of sound alone, that sound."""
+        requests = list(requests_of(self._published.version.manifest, outlier.bucket))
+        has_picture = any(isinstance(each, FramesByTime | FramesByStride) for each in requests)
+        if not has_picture:
+            return {"": requests[0]}
+        seconds = max(used_span(each, job.probe.frames, job.probe.fps)[1] for each in requests)
+        seconds = min(seconds, job.probe.video_seconds, LONGEST_GLANCE_SECONDS)
+        count = 1 if job.probe.frames == 1 else OUTLIER_FRAMES
+        return {"": FramesByTime(count, OUTLIER_FRAMES / seconds, STRIP_REQUEST.resize)}
+
     def _requests(self, preview: Preview) -> dict[str, Request]:
         requests = {}
         for entry in media_entries(self._published, preview):
             asset = entry.asset
             if VIDEO in self._build.split.dataset.assets and asset != VIDEO:
                 continue
-            feature = (
-                self._build.features.get(asset, preview.bucket)
-                if asset in self._build.split.dataset.assets
-                else None
-            )
-            if feature is None or feature.fingerprint != entry.fingerprint:
-                raise VgAssetsError(f"the settings or weights of {asset} are no longer this version's")
-            if request := feature.spec.request():
+            if request := same_feature(self._build.features, entry).spec.request():
                 requests[asset] = request
         return requests or {"": STRIP_REQUEST}
 
@@ -121,14 +119,10 @@ class Renderer:
             if asset:
                 fps = request.fps if isinstance(request, FramesByTime) else SLOWEST_FPS
                 write_video(self._path(preview, asset, ".mp4"), array, fps, *(sounds[0] if sounds else ()))
-        if AUDIO in inputs and hasattr(
-            (feature := self._build.features.get(AUDIO)).spec, "mel_and_reconstruction"
-        ):
+        if AUDIO in inputs and has_decoder(feature := self._build.features.get(AUDIO)):
             with _noting("No mel spectrogram", preview):
-                spec: Any = feature.spec
                 mean = stored_latents(self._published, preview)[AUDIO]
-                pair = self._run(feature, spec.mel_and_reconstruction, inputs[AUDIO][1], mean)
-                true, decoded = (mel[0].float().cpu().numpy() for mel in pair)
+                true, decoded = self._decoder.mels(feature, inputs[AUDIO][1], mean)
                 pictures.write_mel(self._path(preview, pictures.MEL, ".jpg"), true, true)
                 pictures.write_mel(self._path(preview, pictures.MEL_RECONSTRUCTION, ".jpg"), decoded, true)
 
@@ -162,28 +156,19 @@ class Renderer:
     def _reconstruct(self, previews: list[Preview], inputs: list[Any]) -> list[Any]:
         """Of every preview or of none, from the stored latents."""
         features = [self._build.features.get(VIDEO, preview.bucket) for preview in previews]
-        if not hasattr(first := features[0].spec, "reconstruct") or not getattr(first, "has_decoder", True):
+        if not has_decoder(features[0]):
             return []
-        frames = MOST_FRAMES if self._device.is_gpu else _frames_for_cpu(features[0], inputs)
+        frames = self._decoder.affordable_frames(features[0], [clip.shape[1:] for clip in inputs])
         for preview, clip in zip(previews, inputs, strict=True):
             if frames < clip.shape[1]:
-                what = f"The reconstruction stops after frame {frames}" if frames else "No reconstruction"
-                preview.notes.append(f"{what}: without a GPU here, the VAE's decoder would take too long.")
-        clips = []
-        for preview, feature, clip in zip(previews, features, inputs, strict=True) if frames else ():
-            spec: Any = feature.spec
-            mean = stored_latents(self._published, preview)[VIDEO]
-            mean = mean[:, : (frames - 1) * (mean.shape[1] - 1) // max(clip.shape[1] - 1, 1) + 1]
-            clips.append(self._run(feature, spec.reconstruct, mean)[0].half().cpu())
-        return clips
-
-    def _run(self, feature: Feature, method: Callable[..., Any], *rows: np.ndarray) -> Any:
-        import torch
-
-        where = "cuda" if self._device.is_gpu else "cpu"
-        with self._device.active():
-            model = self._device.model(feature, feature.precision)
-            return method(model, *(torch.tensor(row[None], device=where) for row in rows))
+                preview.notes.append(shortfall(frames))
+        return [
+            self._decoder.video(
+                feature, stored_latents(self._published, preview)[VIDEO], frames, clip.shape[1]
+            )
+            for preview, feature, clip in zip(previews, features, inputs, strict=True)
+            if frames
+        ]
 
     def _save_latents(self, previews: list[Preview]) -> None:
         latents = [row for each in previews for row in stored_latents(self._published, each).values()]
@@ -194,16 +179,6 @@ class Renderer:
             one_shape = len({row.shape for row in latents}) == 1
             batch = np.stack(latents) if one_shape else latents
             log_video(self._folder, captions, latents=batch, only_log_video_latents=True)
-
-
-def _frames_for_cpu(feature: Feature, inputs: list[Any]) -> int:
-    """The decoders are causal, so the first latent frames give a clip's first frames."""
-    weight_bytes = sum(file.stat().st_size for file in feature.spec.weights.files)
-    for frames in (MOST_FRAMES, 9, 1):
-        pixels = sum(clip[0, :frames].numel() for clip in inputs)
-        if pixels <= CPU_PIXELS and pixels * weight_bytes <= CPU_WORK:
-            return frames
-    return 0
 
 
 def _rate(request: Request, probe: Probe) -> float:

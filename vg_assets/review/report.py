@@ -4,10 +4,11 @@ import base64
 from pathlib import Path
 
 from vg_assets.review.choice import Preview
-from vg_assets.review.figures import latent_figures, spread_plots, time_figures
+from vg_assets.review.figures import duration, latent_figures, spread_plots, time_figures
+from vg_assets.review.footage import measure_footage
 from vg_assets.review.plots import TEMPLATES, bar_plot
+from vg_assets.stages.split import Split
 from vg_assets.store.published import PublishedRows
-from vg_assets.store.splits import SplitFolder
 from vg_assets.store.store import size_text
 
 EXAMPLES_A_REASON = 3
@@ -19,13 +20,14 @@ def data_url(content: bytes, suffix: str) -> str:
 
 
 def make_report(
-    split: SplitFolder, published: PublishedRows, previews: list[Preview], folder: Path
+    split: Split, published: PublishedRows, previews: list[Preview], outliers: list[Preview], folder: Path
 ) -> tuple[str, dict[str, str]]:
-    """The page, and its plots by title. `folder` holds the files of `previews`."""
+    """The page, and its plots by title. `folder` has the files of `previews` and `outliers`."""
     manifest = published.version.manifest
     counts = {"kept": manifest.rows, **manifest.rejected_by_reason}
     rows = {"Rows": bar_plot("Rows kept and rejected", counts)}
-    spreads, latents, time = spread_plots(published), latent_figures(split, published), time_figures(manifest)
+    spreads, time = spread_plots(published), time_figures(manifest)
+    latents = latent_figures(split.folder, published)
     page = TEMPLATES.get_template("report.html").render(
         manifest=manifest,
         size=size_text(published.version.size_bytes),
@@ -35,7 +37,10 @@ def make_report(
         .head(EXAMPLES_A_REASON)
         .to_dict("records"),
         spreads=spreads,
+        footage=measure_footage(split.store, published),
+        duration=duration,
         latents=latents,
+        outliers=outliers,
         time=time,
         previews=sorted(previews, key=lambda preview: preview.line),
         beside=sorted(file.name for file in folder.iterdir() if file.is_file()),

@@ -16,7 +16,7 @@ from vg_assets.extract.device import Device
 from vg_assets.extract.readers import ReaderPool
 from vg_assets.media.requests import FramesByTime, Resize
 from vg_assets.recipes.opensora.stand_ins import write_clip_text
-from vg_assets.review import previews, render
+from vg_assets.review import decoder, previews
 from vg_assets.review.previews import review_version
 from vg_assets.store.gc import forgetting
 from vg_assets_tests.project import Project, clip_bytes, toy
@@ -187,7 +187,7 @@ def test_video_shows_every_bucket_and_a_grid(fresh_wan):
     ],
 )
 def test_a_cpu_reconstructs_only_what_it_can_afford(fresh_wan, monkeypatch, work, limit, value, frames, note):
-    monkeypatch.setattr(render, limit, value)
+    monkeypatch.setattr(decoder, limit, value)
     found = review(fresh_wan)
     name = by_id(found)["wide"].file_of("reconstructions")
     assert (len(frames_of(found.folder / name)) if name else 0) == frames

@@ -64,7 +64,7 @@ def test_users_text_stays_text_in_the_report_and_in_dagster(project):
     page = Page(report.read_text())
     assert {*AWKWARD, "<i>c3", "<u>lost"} <= set(page.texts)
     assert not page.tags & {"script", "i", "u", "link", "a"}
-    assert len(page.sources) == 4 * 3
+    assert len(page.sources) == 4 * 3 + 4, "three previews of each row, and its picture as an outlier"
     assert all(source.startswith("data:") for source in page.sources)
 
     thumbnails = Page(MarkdownIt("commonmark").render(shown["thumbnails"]))
@@ -96,6 +96,7 @@ def test_counts_spreads_and_audit(project):
     page = Page(found.report.read_text())
     assert page.after("Rejected", 2) == ["2", "40.0% of the input"]
     assert page.after("mute", 2) == ["no_audio", "the clip has no sound"]
+    page.texts = page.texts[page.texts.index("Largest relative error") :]
     assert page.after("audio_latents", 3) == ["3", "0.0e+00", "1e-02"]
     assert page.after("float32 on CPU", 1) == ["3"]
 
@@ -115,7 +116,7 @@ def test_latents_are_set_against_the_version_before(project):
     assert found.plots["Latent std by channel"].count("<polyline") == 2
     levels = old.mean(1)
     furthest = (((levels - levels.mean(0)) / levels.std(0)) ** 2).sum(1).argmax()
-    assert page.after("Distance, in stds", 2) == [f"c{furthest}", f"caption {furthest}"]
+    assert page.after("Outliers", 4)[1::2] == [f"c{furthest}", f"caption {furthest}"]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +124,8 @@ def test_latents_are_set_against_the_version_before(project):
     [
         ({"video_latents": 100, "wait": 2, "decode": 900, "write": 5}, "Encoders"),
         ({"video_latents": 100, "wait": 60, "decode": 900, "write": 5}, "Decoding"),
-        ({"video_latents": 10, "text_latents": 500, "wait": 20}, "Decoding"),
+        ({"video_latents": 10, "text_latents": 500, "wait": 20, "decode": 30}, "Decoding"),
+        ({"video_latents": 52, "wait": 20, "decode": 2.7}, "Encoders"),
         ({"video_latents": 100, "wait": 2, "write": 300}, "Disk"),
         ({"text_latents": 3, "write": 1}, None),
         ({}, None),

@@ -1,6 +1,7 @@
 """Gives a reason to the rows that `exclude`, `filter` and `holdout` leave out of a split."""
 
 import csv
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -52,9 +53,8 @@ class SelectStage(Stage):
 
 
 def excluded_ids(split: Split) -> set[str]:
-    """A line is an id, as typed or as `index.tsv` quotes it, or a whole line of that file."""
     try:
-        lines = split.exclude_file.read_text(encoding="utf-8-sig").split("\n")
+        text = split.exclude_file.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
         if split.dataset.exclude:
             raise VgAssetsError(
@@ -63,8 +63,14 @@ def excluded_ids(split: Split) -> set[str]:
         return set()
     except UnicodeError:
         raise VgAssetsError(f"{split.exclude_file} is not UTF-8 text. Save it as UTF-8.") from None
-    if any("\0" in line for line in lines):
+    if "\0" in text:
         raise VgAssetsError(f"{split.exclude_file} is not UTF-8 text. Save it as UTF-8.")
+    return ids_in(text)
+
+
+def ids_in(text: str) -> set[str]:
+    """A line is an id, as typed or as `index.tsv` quotes it, or a whole line of that file."""
+    lines = re.split(r"\r\n?|\n", text)
     ids = {*lines, *(line.strip() for line in lines)}
     with suppress(csv.Error):  # a stray quote mark before a long list
         ids.update(cells[0] for cells in csv.reader((f"{line}\n" for line in lines), delimiter="\t") if cells)

@@ -1,0 +1,1 @@
+"""The pages at `/explore`: every row of every version, on the UI's port."""

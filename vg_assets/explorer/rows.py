@@ -1,0 +1,91 @@
+"""A version's kept and rejected rows as one table, kept in memory for the last few versions."""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from vg_assets.errors import VgAssetsError
+from vg_assets.stages.table import CLIP_COLUMNS, EXTRA
+from vg_assets.store.published import REVISION, PublishedRows
+from vg_assets.store.version import INDEX, REJECTED, REJECTED_ROWS, ROWS, Version
+
+KEPT = "kept"
+VERSIONS_IN_MEMORY = 4
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class VersionRows:
+    """A kept row's number is its line of `index.tsv`, from 0, and the rejected rows follow.
+
+    The column `status` is "kept" or the reason. A missing value is "" in text, and NaN in numbers.
+    """
+
+    table: pd.DataFrame
+    added: list[str]
+    """The columns of the caption file, and those that optional stages added, such as scores."""
+
+    @cached_property
+    def counts(self) -> dict[str, dict[str, int]]:
+        """The rows of each status and of each bucket."""
+        return {
+            name: self.table[name].value_counts().drop("", errors="ignore").to_dict()
+            for name in ("status", "bucket")
+        }
+
+    def is_number(self, column: str) -> bool:
+        return self.table[column].dtype.kind in "biuf"
+
+    def row(self, number: int) -> dict[str, Any]:
+        return self.table.iloc[[number]].to_dict("records")[0]
+
+
+def version_rows(version: Version) -> VersionRows:
+    with _loading:  # a page's pictures all ask at once
+        return _load(version.path, version.manifest.digest)
+
+
+def readable(version: Version) -> PublishedRows:
+    tables = [name for name in (INDEX, ROWS, REJECTED, REJECTED_ROWS) if name in version.manifest.files]
+    if faults := version.damage(*tables):
+        raise VgAssetsError(f"{'; '.join(faults)}. Run `vg-assets build` to repair the set.")
+    return PublishedRows(version)
+
+
+@lru_cache(maxsize=VERSIONS_IN_MEMORY)
+def _load(path: Path, digest: str) -> VersionRows:
+    published = readable(Version.open(path))
+    index, rejected = published.index, published.rejected.rename(columns={"reason": "status"})
+    own = ["id", index.columns[1], "bucket", *(e.row_column for e in published.version.manifest.features)]
+    extras = {name: EXTRA + name.removeprefix(EXTRA) for name in index if name not in own}
+    kept = index.rename(columns={index.columns[1]: "caption", **extras}).assign(status=KEPT)
+    facts = published.rows[[name for name in published.rows if not name.startswith(REVISION)]]
+    table = pd.concat([kept.join(facts), *([rejected] if len(rejected) else [])], ignore_index=True)
+    for name in ("bucket", "detail"):
+        table[name] = table.get(name, "")
+    for name in table:
+        if table[name].dtype.kind == "O":
+            text = table[name].astype(str).fillna("")
+            table[name] = _as_numbers(text) if name.startswith(EXTRA) or name in own[3:] else text
+    added = [name for name in table if name not in (*CLIP_COLUMNS, *own, "status")]
+    plain = {name: bare for name in added if (bare := name.removeprefix(EXTRA)) not in table and bare}
+    first = ["id", "caption", "status", "detail", "bucket", *added]
+    table = table[list(dict.fromkeys([*first, *table]))].rename(columns=plain)
+    return VersionRows(table, [plain.get(name, name) for name in added])
+
+
+def _as_numbers(text: pd.Series) -> pd.Series:
+    """A caption file's scores are text. Names such as 007, and numbers too long for a float, stay so."""
+    cells = text.str.strip().replace("", None)
+    try:
+        numbers = pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return text
+    is_name = cells.str.contains(r"^(?:0\d|\d{16,}$)").any()
+    return text if is_name or np.isnan(numbers).all() else pd.Series(numbers, text.index)
