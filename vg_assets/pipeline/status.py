@@ -4,16 +4,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from vg_assets.encoders.weights import NotDownloaded
-from vg_assets.errors import TRANSIENT_REASONS, NotComputed, VgAssetsError
+from vg_assets.errors import TRANSIENT_REASONS, NotComputed, Reason, VgAssetsError
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.owner import require_owner
 from vg_assets.stages import checks
 from vg_assets.stages.encode.features import changes
 from vg_assets.stages.encode.plan import MissingRows, find_missing, with_known_failures
 from vg_assets.stages.encode.stage import rate_key
+from vg_assets.stages.probe.stage import ProbeStage
 from vg_assets.stages.publish.draft import draft, kept_version
+from vg_assets.stages.select.stage import SelectStage
 from vg_assets.stages.table import RowTable
 from vg_assets.store.published import PublishedRows
 from vg_assets.store.version import Version
@@ -61,7 +64,7 @@ def split_status(build: Build) -> SplitStatus:
         try:
             table = build.tables.selected
         except NotComputed as pending:
-            status.state = str(pending)
+            status.state, status.rejected = str(pending), _early_rejections(build)
             return status
         status.rejected, faults = _rejections(table, build)
         try:
@@ -105,14 +108,27 @@ def _rejections(table: RowTable, build: Build) -> tuple[list[RejectedRows], list
         with suppress(NotDownloaded):  # nothing has been decoded for these weights
             failed = with_known_failures(failed, build.features, assets)
     is_retried = table.good & failed.rows["reason"].isin(TRANSIENT_REASONS)
-    groups = failed.rejected.assign(retried=is_retried[failed.rejected.index]).groupby(["reason", "retried"])
-    found = [
-        RejectedRows(str(reason), len(rows), rows["detail"].iloc[0], bool(retried), rows["id"].tolist())
-        for (reason, retried), rows in groups
-    ]
     lasting = failed.with_rows(failed.rows.assign(reason=failed.rows["reason"].mask(is_retried, "")))
     faults = checks.rejected_faults(lasting, build.split.dataset.max_rejected)
-    return sorted(found, key=lambda each: -each.rows), faults
+    return _by_reason(failed.rejected.assign(retried=is_retried[failed.rejected.index])), faults
+
+
+def _early_rejections(build: Build) -> list[RejectedRows]:
+    """What the probes show, while videos are still to be cut, scored or captioned."""
+    table = build.tables.of(ProbeStage.asset)
+    may_fit = (table.rows["reason"] == Reason.WRONG_SHAPE) & build.split.dataset.crop_bars
+    is_certain = ~table.good & ~may_fit
+    with suppress(VgAssetsError):  # the filter names a column of a later stage
+        table = SelectStage().run(table, build.split)
+    return _by_reason(table.rejected[is_certain[table.rejected.index]].assign(retried=False))
+
+
+def _by_reason(rejected: pd.DataFrame) -> list[RejectedRows]:
+    found = [
+        RejectedRows(str(reason), len(rows), rows["detail"].iloc[0], bool(retried), rows["id"].tolist())
+        for (reason, retried), rows in rejected.groupby(["reason", "retried"])
+    ]
+    return sorted(found, key=lambda each: -each.rows)
 
 
 def _feature_status(

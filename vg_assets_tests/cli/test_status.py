@@ -44,3 +44,11 @@ def test_a_failure_that_may_pass_stops_nothing(project, cli):
     )
     build.features.get("audio_latents").stored.failures.append(entry[["key", "reason", "detail"]])
     assert status(cli, project) == ("not built", {"timeout": (["c0"], True)})
+
+
+def test_rejected_rows_are_known_before_videos_are_cut(project, cli):
+    project.dataset |= {"crop_bars": True, "filter": "id != 'b'"}
+    project.write_captions([*project.add_clips(1), ("a", "x"), ("b", "x")])
+    state, rejected = status(cli, project)
+    assert state.startswith("a build has 1 ")
+    assert rejected == {"missing_file": (["a"], False), "filtered": (["b"], False)}
