@@ -11,6 +11,7 @@ from diffusers import AutoencoderKLLTX2Audio, AutoencoderKLLTX2Video, LTX2Pipeli
 from transformers import AutoTokenizer, Gemma3ForConditionalGeneration
 
 from vg_assets.errors import VgAssetsError
+from vg_assets.recipes.ltx import vae
 from vg_assets.recipes.ltx.audio_vae import LtxAudioVae
 from vg_assets.recipes.ltx.networks import text as text_network
 from vg_assets.recipes.ltx.text import LtxText
@@ -26,8 +27,9 @@ def no_gradients():
         yield
 
 
-@pytest.mark.parametrize("frames", [1, 9, 33, 41, 105])
-def test_video_latents_in_chunks_are_those_of_one_stock_call(pipelines, frames):
+@pytest.mark.parametrize(("frames", "chunk"), [(1, 32), (33, 32), (41, 32), (33, 8), (49, 16)])
+def test_video_latents_in_chunks_are_those_of_one_stock_call(pipelines, monkeypatch, frames, chunk):
+    monkeypatch.setattr(vae, "CHUNK_PIXELS", chunk * 32 * 64)
     spec, batch = make_vae(LtxVae, pipelines["ltx"], frames), clips(frames, batch=2 if frames == 41 else 1)
     stock = AutoencoderKLLTX2Video.from_pretrained(pipelines["ltx"] / "vae")
     mode, ours = stock.encode(pixels(batch)).latent_dist.mode(), run(spec, batch)["mean"]

@@ -11,7 +11,6 @@ import transformers
 from diffusers import AutoencoderKLLTX2Audio, AutoencoderKLLTX2Video, AutoencoderKLWan, LTX2TextConnectors
 
 from vg_assets.encoders.networks.tokens import Tokenizer
-from vg_assets.recipes.cogvideox.scepter_vae import CogVideoXVae
 from vg_assets.recipes.ltx.audio_vae import LtxAudioVae
 from vg_assets.recipes.ltx.networks import text
 from vg_assets.recipes.ltx.text import LtxText
@@ -67,11 +66,8 @@ def ltx(folder, frames=121, height=512, width=768):
     return [make_vae(LtxVae, folder, frames, height, width), make(LtxAudioVae, folder, seconds=frames / 24)]
 
 
-def scepter(folder):
-    (folder / "vae").mkdir()
-    (folder / "vae/diffusion_pytorch_model.safetensors").touch()
-    (folder / "vae/config.json").write_text('{"_class_name": "AutoencoderKLCogVideoX"}')
-    return [make_vae(CogVideoXVae, folder, 17, 480, 720)]
+def ltx_720p(folder):
+    return ltx(folder, 121, 704, 1280)
 
 
 @pytest.fixture(autouse=True)
@@ -90,7 +86,7 @@ def stereo_inputs(monkeypatch):
     monkeypatch.setattr(rehearsal, "input_for", input_for)
 
 
-@pytest.mark.parametrize("recipe", [wan_5b, wan_i2v, ltx, scepter])
+@pytest.mark.parametrize("recipe", [wan_5b, wan_i2v, ltx, ltx_720p])
 def test_a_build_and_its_audit_fit_12_gb(plug_in, tmp_path, recipe):  # noqa: F811
     specs = recipe(tmp_path)
     card, device = plug_in("RTX 4070")
@@ -115,3 +111,15 @@ def test_gemma_12b_and_its_audit_fit_12_gb(plug_in, tmp_path, pipelines, monkeyp
     rehearsal.encode_and_audit(device, [spec], "fp16")
     print(f"Gemma, {stored}: {card.peak_bytes / 1e9:.1f} GB")
     assert 5e9 < card.peak_bytes < ROOM_BYTES
+
+
+@pytest.mark.parametrize(("recipe", "latent_frames"), [(wan_5b, 2), (ltx, 16)])
+def test_a_preview_fits_12_gb(plug_in, tmp_path, recipe, latent_frames):  # noqa: F811
+    """Wan decodes one latent frame at a time, and each takes seconds to rehearse."""
+    spec = recipe(tmp_path)[0]
+    channels, _, *sides = spec.tensors()["mean"].shape
+    card, device = plug_in("RTX 4070")
+    latents = torch.empty(1, channels, latent_frames, *sides, device="cuda:0")
+    spec.reconstruct(device.model(rehearsal.feature_of(spec), "float32"), latents)
+    print(f"{recipe.__name__}, preview: {card.peak_bytes / 1e9:.1f} GB")
+    assert 1e9 < card.peak_bytes < ROOM_BYTES

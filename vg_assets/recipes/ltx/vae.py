@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from vg_assets.encoders.networks.video_autoencoder import VideoAutoencoder
 
 FRAMES_A_LATENT, PIXELS_A_LATENT = 8, 32
-CHUNK_FRAMES = 32
-"""Encoded at a time, after the first frame."""
+CHUNK_PIXELS = 32 * 512 * 768
 STATISTICS: Rules = (
     (r"^per_channel_statistics\.mean-of-means", "latents_mean"),
     (r"^per_channel_statistics\.std-of-means", "latents_std"),
@@ -62,14 +61,15 @@ class LtxVae(VideoVae):
     def load(self, runtime: Runtime) -> VideoAutoencoder:
         from vg_assets.recipes.ltx.networks.video import LtxAutoencoder
 
-        return LtxAutoencoder(self._part(), CHUNK_FRAMES, runtime)
+        return LtxAutoencoder(self._part(), chunk_frames, runtime)
 
     def encode(self, model: VideoAutoencoder, batch: Tensor) -> dict[str, Tensor]:
         return {"mean": model.encode(batch, tiling=self.tiling).mode()}
 
     def excerpt(self, random: Random) -> Excerpt | None:
         """It reaches into the second chunk, so that what one hands to the next is checked."""
-        return self._prefix(1 + CHUNK_FRAMES + FRAMES_A_LATENT)
+        size = self.frames.resize
+        return self._prefix(1 + chunk_frames(size.height, size.width) + FRAMES_A_LATENT)
 
     def reader_info(self) -> dict[str, Any]:
         part = self._part()
@@ -87,6 +87,11 @@ class LtxVae(VideoVae):
         part = pipeline_part(self._folder, "_class_name", "AutoencoderKLLTX2Video", files=WEIGHTS_FILE)
         part.require(_FIXED)
         return replace(part, config=part.config | RATIOS)
+
+
+def chunk_frames(height: int, width: int) -> int:
+    """How many are encoded at a time, after the first frame."""
+    return FRAMES_A_LATENT * min(max(CHUNK_PIXELS // (FRAMES_A_LATENT * height * width), 1), 4)
 
 
 def _single_file(path: Path) -> Part:

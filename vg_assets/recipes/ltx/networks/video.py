@@ -4,7 +4,7 @@ The encoder is causal and normalizes each pixel alone. So the result is that of 
 looks back in time gets the end of the last chunk in place of its padding.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -17,16 +17,30 @@ from vg_assets.encoders.networks.video_autoencoder import VideoAutoencoder
 from vg_assets.encoders.single_files import Part
 from vg_assets.encoders.spec import Runtime
 
+ENCODER_TILES, DECODER_TILES = (512, 448), (384, 320)
+"""The side of a tile and the stride, in pixels. The first are diffusers' own, which a preview could not fit."""
+
 
 class LtxAutoencoder(VideoAutoencoder):
-    def __init__(self, part: Part, chunk_frames: int, runtime: Runtime) -> None:
+    def __init__(self, part: Part, chunk_frames: Callable[[int, int], int], runtime: Runtime) -> None:
         super().__init__(AutoencoderKLLTX2Video, None, part, runtime)
         self.chunk_frames = chunk_frames
 
+    def decode(self, latents: Tensor) -> Tensor:
+        self._set_tiles(*DECODER_TILES)
+        return super().decode(latents)
+
+    def _set_tiles(self, side: int, stride: int) -> None:
+        self.stock.enable_tiling(
+            side, side, tile_sample_stride_height=stride, tile_sample_stride_width=stride
+        )
+
     def _encode_stock(self, clip: Tensor, blank_frames: int, tiling: bool) -> Tensor:
         if tiling:
+            self._set_tiles(*ENCODER_TILES)
             return super()._encode_stock(clip, blank_frames, tiling)
-        chunks = clip.tensor_split(list(range(1 + self.chunk_frames, len(clip), self.chunk_frames)))
+        step = self.chunk_frames(*clip.shape[1:3])
+        chunks = clip.tensor_split(list(range(1 + step, len(clip), step)))
         encode = super()._encode_stock
         with _continuing(self.stock.encoder):
             return torch.cat([encode(chunk, 0, False) for chunk in chunks], dim=1)
