@@ -38,6 +38,9 @@ BENCHMARKS = {
     "scepter, 4K": build("scepter", (32, 4), (6, 6), size=P2160),
     "cogvideox": build("cogvideox", (64, 6), (24, 24)),
     "wan": build("wan", (64, 6), (24, 24)),
+    "wan-5b": build("wan-5b", (32, 4), (4, 4)),
+    "ltx-2": build("ltx-2", (64, 6), (6, 6)),
+    "ltx-2 text": ("benchmarks.ltx_text:run", ()),
     "opensora-text": build("opensora-text", (400, 20), (400, 20), captions_a_file=3),
     "opensora-text, 360p, few captions": build(
         "opensora-text", (400, 20), (400, 20), size=P360, distinct_captions=10

@@ -22,7 +22,7 @@ from benchmarks.workloads import Workload
 Models = dict[str, Path]
 Rows = dict[str, np.ndarray]
 KEPT_ROWS = 2
-FPS = {"cogvideox": 8, "wan": 16}
+FPS = {"cogvideox": 8, "wan": 16, "wan-5b": 24, "ltx-2": 24}
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -98,7 +98,7 @@ def video(started: float, load: Workload, models: Models, files: list[Path], out
     """Stock diffusers, a clip at a time, decoding in between."""
     from benchmarks.video_stock import load_stock
 
-    encode, marks = load_stock(load.family, *models.values(), DEVICE), []
+    encode, marks = load_stock(load.family, *models.values(), DEVICE, tiling=load.recipe == "scepter"), []
     out.mkdir(parents=True)
     for number, file in enumerate(files):
         mean, std = encode(_frames(load, file))
@@ -114,9 +114,11 @@ def video_truth(load: Workload, models: Models, files: list[Path]) -> Rows:
 
     allow_tf32(False)
     vae = CLASSES[load.family].from_pretrained(*models.values(), subfolder="vae").to(DEVICE)
+    vae.use_tiling = load.recipe == "scepter"
     pixels = _frames(load, files[0]).to(DEVICE).movedim(-1, 0).contiguous()[None] / 127.5 - 1
     posterior = vae.encode(pixels).latent_dist
-    return {"mean": posterior.mean.cpu().numpy(), "std": posterior.std.cpu().numpy()}
+    names = ("mean",) if load.recipe == "ltx-2" else ("mean", "std")
+    return {name: getattr(posterior, name).cpu().numpy() for name in names}
 
 
 def _text_states(folder: Path) -> Any:

@@ -1,31 +1,43 @@
-"""The usual way to encode clips: stock diffusers, CogVideoX in bfloat16 and Wan in float32 with TF32."""
+"""The usual way to encode clips: stock diffusers, CogVideoX and LTX-2 in bfloat16, and Wan in float32 with TF32."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from diffusers import AutoencoderKLCogVideoX, AutoencoderKLWan
+from diffusers import AutoencoderKLCogVideoX, AutoencoderKLLTX2Video, AutoencoderKLWan
 from diffusers.models.autoencoders.autoencoder_kl_cogvideox import CogVideoXResnetBlock3D
 from diffusers.models.autoencoders.autoencoder_kl_wan import WanResidualBlock
 from torch import Tensor
 
-Family = Literal["cogvideox", "wan"]
+from vg_assets.recipes.wan_5b.vae import Wan5bVae
 
-CLASSES = {"cogvideox": AutoencoderKLCogVideoX, "wan": AutoencoderKLWan}
-DTYPES = {"cogvideox": torch.bfloat16, "wan": torch.float32}
+Family = Literal["cogvideox", "wan", "wan_5b", "ltx"]
+
+CLASSES = {
+    "cogvideox": AutoencoderKLCogVideoX,
+    "wan": AutoencoderKLWan,
+    "wan_5b": AutoencoderKLWan,
+    "ltx": AutoencoderKLLTX2Video,
+}
+DTYPES = {"cogvideox": torch.bfloat16, "wan": torch.float32, "wan_5b": torch.float32, "ltx": torch.bfloat16}
+SIZES: dict[Family, dict[str, Any]] = {
+    "wan_5b": {"base_dim": 160, "decoder_base_dim": 256, "z_dim": 48, "in_channels": 12, "out_channels": 12}
+    | Wan5bVae.published
+}
+"""Where the published sizes are not the class's defaults."""
 
 
 def write_full_size_vae(folder: Path, family: Family) -> Path:
-    """Write `vae/` with random weights. The defaults of both classes are the published sizes."""
+    """Write `vae/` with random weights."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        CLASSES[family]().save_pretrained(folder / "vae")
+        CLASSES[family](**SIZES.get(family, {})).save_pretrained(folder / "vae")
     return folder
 
 
 def load_stock(
-    family: Family, folder: Path, device: str, *, tuned: bool = False
+    family: Family, folder: Path, device: str, *, tuned: bool = False, tiling: bool = False
 ) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
     """A function from uint8 frames (T, H, W, 3), on any device, to float32 mean and std on `device`.
 
@@ -35,7 +47,7 @@ def load_stock(
     vae = CLASSES[family].from_pretrained(
         folder / "vae", torch_dtype=torch.float32 if tuned else DTYPES[family]
     )
-    vae.to(device)
+    vae.to(device).use_tiling = tiling
     for module in vae.encoder.modules() if tuned else ():
         if isinstance(module, torch.nn.Conv3d):
             module.to(memory_format=torch.channels_last_3d)

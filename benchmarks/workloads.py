@@ -7,7 +7,13 @@ from pathlib import Path
 import numpy as np
 
 WORDS = "a dog cat train child crowd engine bell river runs sings passes rings loudly softly near far".split()  # noqa: SIM905
-VIDEO_SHAPES = {"scepter": (49, 480, 720), "cogvideox": (49, 480, 720), "wan": (81, 480, 832)}
+VIDEO_SHAPES = {
+    "scepter": (49, 480, 720),
+    "cogvideox": (49, 480, 720),
+    "wan": (81, 480, 832),
+    "wan-5b": (121, 704, 1280),
+    "ltx-2": (121, 512, 768),
+}
 """Each recipe's default frames, height and width."""
 
 
@@ -36,12 +42,13 @@ class Workload:
 
     @property
     def family(self) -> str:
-        return "wan" if self.recipe == "wan" else "cogvideox"
+        return {"scepter": "cogvideox", "wan-5b": "wan_5b", "ltx-2": "ltx"}.get(self.recipe, self.recipe)
 
     @property
     def shape(self) -> tuple[int, int, int]:
         frames, *sides = VIDEO_SHAPES[self.recipe]
-        height, width = (side // 32 * 8 for side in sides) if self.stand_ins else sides
+        step = 32 if self.recipe in ("wan-5b", "ltx-2") else 16
+        height, width = (side // (4 * step) * step for side in sides) if self.stand_ins else sides
         return frames, height, width
 
     def captions(self) -> list[list[str]]:
@@ -56,7 +63,8 @@ class Workload:
         shape = (
             zip(("frames", "height", "width"), self.shape, strict=True) if self.recipe in VIDEO_SHAPES else ()
         )
-        return {"recipe": self.recipe, "models": sources, **dict(shape)}
+        no_sound = {"audio": False} if self.recipe == "ltx-2" else {}  # the baseline encodes only the picture
+        return {"recipe": self.recipe, "models": sources, **dict(shape), **no_sound}
 
 
 def write_media(load: Workload, folder: Path) -> list[Path]:
