@@ -47,7 +47,16 @@ BENCHMARKS = {
     ),
     **{
         name: (f"benchmarks.{name}:run", ())
-        for name in ("decoding", "reading", "captions", "commands", "versions", "scaling", "scale")
+        for name in (
+            "decoding",
+            "reading",
+            "exporting",
+            "captions",
+            "commands",
+            "versions",
+            "scaling",
+            "scale",
+        )
     },
 }
 if GPU:

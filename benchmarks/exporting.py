@@ -25,24 +25,30 @@ from vg_assets.stages.split import Split
 from vg_assets.store.blocks import record_rows, writing
 from vg_assets.store.keys import row_keys
 from vg_assets.store.manifest import FORMAT, FeatureEntry, Manifest
-from vg_assets.store.version import INDEX, MANIFEST, Version
+from vg_assets.store.version import INDEX, MANIFEST, ROWS, Version
 
 TOKENS = 120
-SETS = {
-    "wan": ("81x480x832", (16, 21, 60, 104), {"text_features": (512, 4096)}),
+SETS: dict[str, tuple[str, dict, dict]] = {
+    "wan": ("81x480x832", dict.fromkeys(("mean", "std"), (16, 21, 60, 104)), {"text_features": (512, 4096)}),
+    "ltx-2": (
+        "121x512x768",
+        {"mean": (128, 16, 16, 24), "audio_mean": (8, 127, 16)},
+        {"text_features": (1024, 4096), "audio_text_features": (1024, 2048), "text_mask": (1024,)},
+    ),
 }
-"""By recipe: the bucket, the latent's shape and the text's."""
-CASES = {"musubi": "wan", "diffsynth": "wan", "webdataset": "wan"}
+"""By recipe: the bucket, the shapes of a clip's tensors and of a caption's."""
+CASES = {"musubi": "wan", "diffsynth": "wan", "ltx": "ltx-2", "webdataset": "wan"}
 
 
 def open_split(folder: Path, recipe: str) -> Split:
     dataset = {"recipe": recipe, "media": "media", "captions": "media"}
-    config = parse_config({"output": ".", "datasets": {recipe: dataset}}, folder / "vg_assets.yaml")
-    return Split.of(config, recipe, "train")
+    config = parse_config({"output": recipe, "datasets": {"clips": dataset}}, folder / "vg_assets.yaml")
+    return Split.of(config, "clips", "train")
 
 
 def write_set(split: Split, rows: int) -> Version:
-    bucket, latent, text = SETS[split.dataset.recipe]
+    bucket, clip, text = SETS[split.dataset.recipe]
+    channels = clip["mean"][0]
 
     def entry(asset: str, inputs: str, column: str, shapes: dict[str, tuple[int, ...]]) -> FeatureEntry:
         is_text = inputs == "caption"
@@ -76,10 +82,11 @@ def write_set(split: Split, rows: int) -> Version:
         version="v0001-0",
         recipe=split.dataset.recipe,
         settings=split.dataset.recipe_settings(),
-        reader={"shift": [0.1] * latent[0], "scale": [0.5] * latent[0]},
+        reader={"shift": [0.1] * channels, "scale": [0.5] * channels, "text_padding": {}}
+        | dict.fromkeys(("audio_shift", "audio_scale"), [[0.5] * 16] * 8),
         features=[
             entry("text_latents", "caption", "text_row", text),
-            entry("video_latents", "clip", "bucket_row", {"mean": latent, "std": latent}),
+            entry("video_latents", "clip", "bucket_row", clip),
         ],
         files={},
     )
@@ -91,12 +98,14 @@ def write_set(split: Split, rows: int) -> Version:
     for each in manifest.features:
         values = {name: random.standard_normal((1, *spec.shape), "f4") for name, spec in each.tensors.items()}
         for tensor in values.values() if each.inputs == "caption" else ():
-            tensor[:, TOKENS:] = 0
+            tensor[:, slice(None, -TOKENS) if "text_mask" in text else slice(TOKENS, None)] = 0
         records = []
         with writing(block := version.block(each)) as writer:
             for row in range(rows):
                 for tensor in values.values():
                     tensor *= 1.001
+                if "text_mask" in values:
+                    values["text_mask"][:, -TOKENS:] = 1
                 writer.write(row, values)
                 records.append(record_rows(row_keys([str(row)]), values, each.tensors, ""))
             writer.end_at(rows)
@@ -104,6 +113,7 @@ def write_set(split: Split, rows: int) -> Version:
     lines = np.arange(rows)
     index = {"id": lines, "label": "a caption", "bucket": bucket, "bucket_row": lines, "text_row": lines}
     pd.DataFrame(index).to_csv(version.path / INDEX, sep="\t", index=False)
+    pd.DataFrame({"sample_rate": [48_000] * rows}).to_parquet(version.path / ROWS)
     (version.path / MANIFEST).write_text(manifest.model_dump_json())
     return version
 

@@ -9,7 +9,9 @@ from vg_assets.cli.options import AnySplits, ConfigFile, select
 
 def export(
     dataset: Annotated[str, typer.Argument(metavar="DATASET")],
-    format_: Annotated[str, typer.Argument(metavar="FORMAT", help="musubi, diffsynth, webdataset or clips.")],
+    format_: Annotated[
+        str, typer.Argument(metavar="FORMAT", help="musubi, diffsynth, ltx, webdataset or clips.")
+    ],
     split: AnySplits = None,
     version: Annotated[str, typer.Option(help="In full, by its number (v3), or current.")] = "current",
     to: Annotated[

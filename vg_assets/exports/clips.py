@@ -14,7 +14,7 @@ from vg_assets.exports.rows import PIXELS, ExportRows
 from vg_assets.extract.pools import usable_cores
 from vg_assets.extract.readers import ReaderPool
 from vg_assets.extract.tasks import ClipJob
-from vg_assets.media.requests import FramesByStride, FramesByTime, Request, Resize
+from vg_assets.media.requests import FramesByStride, FramesByTime, Request, Resize, StereoSound
 from vg_assets.pipeline.tables import Tables
 from vg_assets.recipes import find_recipe
 from vg_assets.recipes.video import VIDEO, VideoConfig
@@ -23,6 +23,7 @@ from vg_assets.stages.table import RowTable
 
 QUALITY = 12
 """x264's CRF. The clips will be encoded by a VAE, so the loss should be far below what an eye sees."""
+SAMPLE_RATE = 48_000
 
 
 class Clips(Format):
@@ -49,7 +50,7 @@ class Clips(Format):
         for line, (stem, clip_key) in enumerate(zip(rows.stems, self._sources["clip_key"], strict=True)):
             entry = next(each for each in rows.entries(line) if each.asset == VIDEO)
             suffix = ".png" if rows.shape(line).frames == 1 else ".mp4"
-            key = self.key(clip_key, entry.input, entry.decoder_version)
+            key = self.key(clip_key, entry.input, entry.decoder_version, bool(rows.has_sound[line]))
             yield File(stem + suffix, key, partial(self._write, line, entry.input or {}))
             yield text_file(f"{stem}.txt", rows.captions[line])
 
@@ -60,11 +61,17 @@ class Clips(Format):
 
         fields: dict[str, Any] = stored_request | {"resize": Resize(**stored_request["resize"])}
         request = FramesByTime(**fields) if "fps" in fields else FramesByStride(**fields)
-        frames = self.rows.pixels(line) if self.rows.has(PIXELS) else self._decode(line, [request])[0]
-        if len(frames) == 1:
+        count, is_stored = self.rows.shape(line).frames, self.rows.has(PIXELS)
+        fps = self._fps(line, request)
+        requests: list[Request] = [] if is_stored else [request]
+        if self.rows.has_sound[line] and count > 1:
+            requests.append(StereoSound(SAMPLE_RATE, count / fps))
+        arrays = self._decode(line, requests) if requests else []
+        frames = self.rows.pixels(line) if is_stored else arrays.pop(0)
+        if count == 1:
             Image.fromarray(frames[0]).save(path)
         else:
-            write_video(path, frames, self._fps(line, request), quality=QUALITY)
+            write_video(path, frames, fps, arrays[0] if arrays else None, SAMPLE_RATE, quality=QUALITY)
 
     def _fps(self, line: int, request: FramesByTime | FramesByStride) -> float:
         """The rate at which the clip plays at its own speed."""

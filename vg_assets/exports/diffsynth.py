@@ -36,7 +36,8 @@ class DiffSynth(Format):
         shared: dict[str, Any] = {
             theirs: bfloat16(clip[ours][None]) for ours, theirs in NAMES.items() if ours in clip
         }
-        if self.rows.settings["task"] == "i2v" and "image_latent" not in clip:
+        # The 5B's loss leaves out the given frame, so that of a still would be NaN.
+        if self.rows.settings["task"] == "i2v" and "image_latent" not in clip and frames > 1:
             shared["first_frame_latents"] = shared["input_latents"][:, :, :1].clone()
             shared["fuse_vae_embedding_in_latents"] = True
         shared["min_timestep_boundary"], shared["max_timestep_boundary"] = self.timesteps()

@@ -4,6 +4,7 @@ from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.exports.clips import Clips
 from vg_assets.exports.diffsynth import DiffSynth, DiffSynthHighNoise, DiffSynthLowNoise
 from vg_assets.exports.format import Format
+from vg_assets.exports.ltx import Ltx
 from vg_assets.exports.musubi import Musubi
 from vg_assets.exports.webdataset import WebDataset
 from vg_assets.recipes import RECIPES
@@ -13,6 +14,7 @@ FORMATS: dict[str, type[Format]] = {
     "diffsynth": DiffSynth,
     "diffsynth-high-noise": DiffSynthHighNoise,
     "diffsynth-low-noise": DiffSynthLowNoise,
+    "ltx": Ltx,
     "webdataset": WebDataset,
     "clips": Clips,
 }

@@ -116,13 +116,18 @@ class ExportRows:
         found["latent"] = latent = self._normalized(found.pop("mean"), "shift", "scale")
         if (std := found.pop("std", None)) is not None and everything:
             found["latent_std"] = np.multiply(std, self._by_channel("scale"), out=std)
+        if missing := -latent.shape[1] % self.reader.get("latent_frame_multiple", 1):
+            for name in found.keys() & {"latent", "latent_std"}:
+                found[name] = np.pad(found[name], ((0, 0), (missing, 0), (0, 0), (0, 0)), "edge")
         if "audio_mean" in found:
             found["audio_latent"] = self._normalized(found.pop("audio_mean"), "audio_shift", "audio_scale")
         if "image_mean" in found:
             found.pop("image_std", None)
             image = self._normalized(found.pop("image_mean"), "shift", "image_scale")
             mask = self.reader.get("image_mask_channels", 0)
-            found["image_latent"] = condition = np.zeros((mask + len(image), *latent.shape[1:]), np.float32)
+            found["image_latent"] = condition = np.zeros(
+                (mask + len(image), *found["latent"].shape[1:]), np.float32
+            )
             condition[:mask, 0] = 1
             condition[mask:, : image.shape[1]] = image
         return found

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shutil
 import tarfile
 from collections import defaultdict
@@ -17,6 +18,7 @@ from vg_assets.exports.rows import unpadded
 from vg_assets.store.blocks import Rows
 
 SHARD_BYTES, SHARD_ROWS = 1_000_000_000, 10_000
+WRITE_AHEAD_BYTES = 8 << 20
 MOST_SMALL_SHARDS = 8
 """A bucket's shards that are less than half full are packed anew when there are more than this."""
 LIST, EMPTY_PROMPT, EMPTY_STRING = "shards.json", "empty_prompt.npz", "empty_string.pth"
@@ -79,7 +81,7 @@ class WebDataset(Format):
             yield from ((bucket, members) for members in sorted(shards))
 
     def _write_shard(self, lines: list[int], path: Path) -> None:
-        rows = self.rows
+        rows, sent = self.rows, 0
         with path.open("wb") as file:
             for line in lines:
                 stem = rows.stems[line]
@@ -94,6 +96,10 @@ class WebDataset(Format):
                     _add(
                         file, f"{stem}.{name}.npy", header.getvalue(), tensor.reshape(-1).view(np.uint8).data
                     )
+                if file.tell() - sent > WRITE_AHEAD_BYTES and hasattr(os, "posix_fadvise"):
+                    # Starts the disk on this part now, and not only at the final sync.
+                    os.posix_fadvise(file.fileno(), sent, 0, os.POSIX_FADV_DONTNEED)
+                    sent = file.tell()
             file.write(bytes(2 * tarfile.BLOCKSIZE))
 
     def _write_empty_prompt(self, path: Path) -> None:

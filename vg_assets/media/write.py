@@ -25,7 +25,7 @@ def write_video(
     quality: int = 18,
     preset: str = "veryfast",
 ) -> None:
-    """Write uint8 (H, W, 3) frames and float32 (samples,) sound as an H.264 and AAC mp4.
+    """Write uint8 (H, W, 3) frames and float32 sound, (samples,) or (2, samples), as an H.264 and AAC mp4.
 
     4:2:0 H.264 has even sides, so an odd side gains a copy of its last row or column. `quality` is x264's CRF.
     """
@@ -44,7 +44,7 @@ def write_video(
         codec.colorspace, codec.color_range = _BT601, ColorRange.MPEG
         codec.thread_count = 1  # the bytes would otherwise depend on the machine's cores
         if sound is not None:
-            mux_sound(container, add_sound_track(container, "aac", sample_rate), sound)
+            mux_sound(container, add_sound_track(container, "aac", sample_rate, stereo=sound.ndim > 1), sound)
         for number, pixels in enumerate(chain([first], remaining)):
             frame = av.VideoFrame.from_ndarray(np.pad(pixels, padding, mode="edge"), format="rgb24")
             frame.pts = number
@@ -58,17 +58,24 @@ def write_audio(path: str | Path, sound: np.ndarray, sample_rate: int) -> None:
         mux_sound(container, add_sound_track(container, container.default_audio_codec, sample_rate), sound)
 
 
-def add_sound_track(container: OutputContainer, codec: str, sample_rate: int) -> AudioStream:
-    """A mono track. FFmpeg 9.1's other AAC coders never return from some sounds, such as a beep at 16 kHz."""
-    options = {"aac_coder": "fast"} if codec == "aac" else {}
-    stream = container.add_stream(codec, sample_rate, options, layout="mono")
+def add_sound_track(
+    container: OutputContainer, codec: str, sample_rate: int, *, stereo: bool = False
+) -> AudioStream:
+    """FFmpeg 9.1's other AAC coders never return from some sounds, such as a beep at 16 kHz.
+
+    Intensity stereo (`aac_is`) would make one side of the high notes from the other.
+    """
+    options = {"aac_coder": "fast", "aac_is": "0"} if codec == "aac" else {}
+    stream = container.add_stream(codec, sample_rate, options, layout="stereo" if stereo else "mono")
     assert isinstance(stream, AudioStream)
+    if stereo:  # models train on this sound
+        stream.codec_context.bit_rate = 320_000
     return stream
 
 
 def mux_sound(container: OutputContainer, stream: AudioStream, sound: np.ndarray) -> None:
-    """Encode float32 (samples,) as the whole of a mono track."""
-    samples = np.clip(sound, -1, 1).astype(np.float32)[None]
-    frame = av.AudioFrame.from_ndarray(samples, format="fltp", layout="mono")
+    """Encode float32 (samples,) or (2, samples) as the whole of a track."""
+    samples = np.atleast_2d(np.clip(sound, -1, 1).astype(np.float32, order="C"))
+    frame = av.AudioFrame.from_ndarray(samples, format="fltp", layout=stream.codec_context.layout.name)
     frame.sample_rate, frame.pts = stream.codec_context.sample_rate, 0
     container.mux(stream.encode(frame) + stream.encode())

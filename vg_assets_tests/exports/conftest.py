@@ -1,8 +1,6 @@
-import shutil
-
 import pytest
 
-from vg_assets_tests.exports.sets import video_project
+from vg_assets_tests.exports.sets import copy_of, video_project
 from vg_assets_tests.sources.servers import bucket as proxied_bucket
 from vg_assets_tests.stand_ins import write_pipeline
 
@@ -29,6 +27,4 @@ def built_wan(tmp_path_factory):
 @pytest.fixture
 def wan(built_wan, tmp_path):
     """A built i2v set of `sets.SHAPES`, which the test may change."""
-    project = video_project(tmp_path / "project", "wan", built_wan.dataset["models"], task="i2v")
-    shutil.copytree(built_wan.output, project.output, symlinks=True)
-    return project
+    return copy_of(built_wan, tmp_path / "project")

@@ -1,9 +1,12 @@
 """Small sets whose frames are known exactly, so that other projects' code can be given the same ones."""
 
+import shutil
+import textwrap
 from pathlib import Path
 
 import av
 import numpy as np
+import torch
 from PIL import Image
 
 from vg_assets.config import load_config
@@ -58,6 +61,12 @@ def video_project(folder, recipe, models, **settings):
     return project
 
 
+def copy_of(built, folder):
+    project = video_project(folder, "wan", built.dataset["models"], task="i2v")
+    shutil.copytree(built.output, project.output, symlinks=True)
+    return project
+
+
 def export(project, name, to=None, version="current"):
     split = Split.of(load_config(project.save()), "vgg", "train")
     return export_version(split, split.folder.find(version), name, to and str(to))
@@ -76,3 +85,20 @@ def reference(name):
         clip, tensor = key.split("/", 1)
         found[clip][tensor] = value
     return found
+
+
+def assert_rounded(ours, theirs):
+    """`theirs` is float32, and ours is that in bfloat16."""
+    assert ours.dtype == torch.bfloat16
+    assert ours.shape == theirs.shape
+    np.testing.assert_allclose(ours.float(), theirs, rtol=2**-8, atol=2e-5)
+    np.testing.assert_array_equal(ours.float() == 0, theirs == 0)
+
+
+def samples(done):
+    """By id, read with the lines that the export printed."""
+    names = {}
+    exec(textwrap.dedent(done.instructions.partition("\n\n")[2]), names)
+    found = list(names["dataset"])
+    assert len(found) == done.rows == sum(shard["rows"] for shard in names["shards"])
+    return {sample["json"]["id"]: sample for sample in found}

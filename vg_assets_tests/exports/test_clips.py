@@ -15,6 +15,12 @@ def decoded(file):
         return np.stack(frames), container.streams.video[0].average_rate
 
 
+def subsampled(frames):
+    """With 4:2:0's loss of colour alone."""
+    pictures = (av.VideoFrame.from_ndarray(frame, format="rgb24") for frame in frames)
+    return np.stack([each.reformat(format="yuv420p").to_ndarray(format="rgb24") for each in pictures])
+
+
 def psnr(one, other):
     """Of the brightness. Colour has half the resolution, which these very colourful frames show."""
     assert one.shape == other.shape
@@ -42,7 +48,8 @@ def test_clips_are_the_frames_that_the_vae_saw(wan):
         frames, fps = decoded(caption.with_suffix(".mp4"))
         assert fps == 16
         assert psnr(frames, expected) > 40 > psnr(frames[1:], expected[:-1])
-        assert np.abs(frames.astype(int) - expected).mean() < 8
+        loss, least = (np.abs(each.astype(int) - expected).mean() for each in (frames, subsampled(expected)))
+        assert loss < 1.25 * least
     assert len(list(folder.glob("[!.]*"))) == 2 * (len(SHAPES) + 1)
 
 

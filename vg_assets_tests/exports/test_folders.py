@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from vg_assets.errors import VgAssetsError
 from vg_assets.exports import musubi
 from vg_assets.exports.names import file_stems
-from vg_assets_tests.exports.sets import CAPTIONS, contents, export, frames_of, write_lossless
+from vg_assets_tests.exports.sets import CAPTIONS, contents, copy_of, export, frames_of, write_lossless
 from vg_assets_tests.project import flip_bit
 
 
@@ -21,12 +21,24 @@ def names(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
-def change(project):
-    """`tall` goes, `new` comes, and `wide` gets another caption."""
-    write_lossless(project.media / "new.mov", frames_of(7, (9, 32, 64)))
-    project.write_captions([("new", "Rain"), ("wide", "Snow"), ("still", CAPTIONS["still"])])
-    project.dataset["max_shrink"] = 1
-    project.build()
+@pytest.fixture(scope="module")
+def change(built_wan, tmp_path_factory):
+    """Gives a project its next version: `tall` goes, `new` comes, and `wide` gets another caption."""
+
+    def edit(project):
+        write_lossless(project.media / "new.mov", frames_of(7, (9, 32, 64)))
+        project.write_captions([("new", "Rain"), ("wide", "Snow"), ("still", CAPTIONS["still"])])
+
+    edit(built := copy_of(built_wan, tmp_path_factory.mktemp("changed")))
+    built.dataset["max_shrink"] = 1
+    built.build()
+
+    def change(project):
+        edit(project)
+        project.current().unlink()
+        shutil.copytree(built.output, project.output, symlinks=True, dirs_exist_ok=True)
+
+    return change
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -41,7 +53,7 @@ def test_names_are_distinct_and_plain(ids):
 
 
 @pytest.mark.parametrize(("name", "written"), [("musubi", 3), ("diffsynth", 2), ("clips", 4)])
-def test_a_new_version_writes_only_its_changes(wan, tmp_path, name, written):
+def test_a_new_version_writes_only_its_changes(wan, change, name, written):
     first = export(wan, name)
     before = contents(first.location)
     assert export(wan, name).written == 0
@@ -57,7 +69,7 @@ def test_a_new_version_writes_only_its_changes(wan, tmp_path, name, written):
         assert contents(second.location) == incremental
 
 
-def test_a_folder_is_brought_up_to_date_and_keeps_the_users_files(wan, tmp_path):
+def test_a_folder_is_brought_up_to_date_and_keeps_the_users_files(wan, change, tmp_path):
     export(wan, "clips", folder := tmp_path / "out")
     (video,), (still,), (caption,) = (
         list(folder.glob(each)) for each in ("wide*.mp4", "still*.txt", "wide*.txt")
@@ -86,7 +98,7 @@ def test_lost_and_changed_files_are_written_again(wan):
     assert contents(folder) == whole
 
 
-def test_a_full_disk_leaves_the_old_export(wan, tmp_path, monkeypatch):
+def test_a_full_disk_leaves_the_old_export(wan, change, tmp_path, monkeypatch):
     export(wan, "musubi", folder := tmp_path / "out")
     before = contents(folder)
     change(wan)
@@ -112,7 +124,7 @@ def test_a_kill_between_the_two_renames_loses_nothing(wan, tmp_path):
     assert names(tmp_path) == ["out", "project"]
 
 
-def test_without_hard_links_files_are_copied(wan, monkeypatch):
+def test_without_hard_links_files_are_copied(wan, change, monkeypatch):
     def refuse(*arguments, **options):
         raise OSError(errno.EPERM, "")
 

@@ -1,5 +1,4 @@
 import json
-import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +8,8 @@ from vg_assets import VideoGenDataset
 from vg_assets.errors import VgAssetsError
 from vg_assets.exports import webdataset
 from vg_assets.sources import remote
-from vg_assets_tests.exports.sets import CAPTIONS, export, reference
-
-
-def samples(done):
-    """By id, read with the lines that the export printed."""
-    names = {}
-    exec(textwrap.dedent(done.instructions.partition("\n\n")[2]), names)
-    found = list(names["dataset"])
-    assert len(found) == done.rows == sum(shard["rows"] for shard in names["shards"])
-    return {sample["json"]["id"]: sample for sample in found}
+from vg_assets_tests.exports.sets import CAPTIONS, export, reference, samples, video_project
+from vg_assets_tests.stand_ins import write_pipeline
 
 
 def shards(done):
@@ -116,3 +107,18 @@ def test_other_objects_are_left_alone(project, bucket):
         export(project, "webdataset", bucket.url.replace("//", "//me:secret@"))
     assert "secret" not in str(refusal.value)
     assert keys(bucket) == {"media/a.mp4"}
+
+
+def test_latent_frames_come_in_pairs_for_cogvideox_1_5(tmp_path):
+    config = write_pipeline(tmp_path / "models", "cogvideox") / "vae/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"invert_scale_latents": True}))
+    project = video_project(
+        tmp_path / "project", "cogvideox", {"pipeline": str(tmp_path / "models")}, task="i2v"
+    )
+    project.build()
+    sample, item = samples(export(project, "webdataset"))["wide"], VideoGenDataset(project.current())[0]
+    latent, stored = sample["latent.npy"], project.tensors()["9x32x64/mean"][0]
+    assert latent.shape == sample["latent_std.npy"].shape == item["video_latent"].shape
+    scale = project.version().manifest.reader["scale"][0]
+    np.testing.assert_allclose(latent, stored[:, [0, 0, 1, 2]] * scale, rtol=1e-6)
+    np.testing.assert_array_equal(sample["image_latent.npy"] == 0, item["image_latent"] == 0)
