@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Root's capabilities hide what users meet when they read a set.
 AS_A_USER := $(if $(filter 0,$(shell id -u)),setpriv --bounding-set=-all)
 
-.PHONY: demo ui test test-full-size lint benchmark
+.PHONY: demo ui test test-full-size lint benchmark constraints
 
 demo: .venv/installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" vg-assets demo
@@ -28,13 +28,19 @@ lint: .venv/installed-dev
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks
 
+# Moves constraints.txt to the newest versions that pyproject.toml allows. Run `make test` before you commit it.
+constraints:
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet -e '.[dev]'
+	{ echo "# The versions that the tests pass with. Written by make constraints."; $(BIN)/pip freeze --exclude-editable; } > constraints.txt
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet -e .
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e .
 	@touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet -e '.[dev]'
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	@touch $@ .venv/installed
