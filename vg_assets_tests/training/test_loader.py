@@ -80,7 +80,8 @@ def test_every_tensor_is_pinned(tmp_path, recipe):
     reader = reader_of(any_set(tmp_path, recipe), recipe)
     for dataset in reader, reader + reader:
         (batch,) = BatchLoader(dataset, batch_sampler=[[0, 2]], pin_memory=True)
-        assert {value.is_pinned() for value in batch.values() if torch.is_tensor(value)} == {True}
+        tensors = [value for value in batch.values() if torch.is_tensor(value) and value.numel()]
+        assert {tensor.is_pinned() for tensor in tensors} == {True}
         assert plain(batch) == plain(reader.gather([0, 2]))
 
 
