@@ -7,17 +7,18 @@ agree in what stays and in what changes, so different moments from one fixed cam
 import numpy as np
 
 CELLS, MOMENTS = 12, 4
-SIGNATURE_BYTES = MOMENTS * CELLS**2 + 2
+SIGNATURE = np.dtype(("<f2", MOMENTS * CELLS**2 + 2))
+"""Whole levels would be too coarse: leaves in the wind change a cell by less than one."""
 
 _TABLES, _NEIGHBOURS = 32, 4
 _HASH_WORDS = _TABLES // 2  # of 64 bits; a table is sorted by 32 of them
 _MOST_DIFFERING_BITS = 0.25 * 64 * _HASH_WORDS
-_NOISE = 0.35  # in levels out of 255: what compression and rounding leave in a cell
+_NOISE = 0.15  # in levels out of 255: what compression leaves in a cell
 _AT_ONCE = 8192
 
 
 def find_duplicates(signatures: np.ndarray) -> np.ndarray:
-    """For each of uint8 (N, SIGNATURE_BYTES), the number of the first of its group, which may be its own."""
+    """For each of these SIGNATUREs, the number of the first of its group, which may be its own."""
     hashes = np.concatenate([_hash(part) for part in _parts(signatures)])
     first = np.arange(len(signatures))
     for table in hashes.view(np.uint32).T:
@@ -41,8 +42,8 @@ def are_duplicates(some: np.ndarray, others: np.ndarray) -> np.ndarray:
     )
     return (
         (np.abs(level - other_level).max(1) < 12)
-        & (_rms(still - other_still) < 0.2 * contrast + 2 * _NOISE)
-        & (_rms(moving - other_moving) < 0.55 * change + _NOISE)
+        & (_rms(still - other_still) < 0.2 * contrast + 5 * _NOISE)
+        & (_rms(moving - other_moving) < 0.6 * change + _NOISE)
     )
 
 
@@ -60,13 +61,16 @@ def _split(signatures: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     still = cells.mean(1)
     level = still.mean(1, keepdims=True)
     moving = (cells - still[:, None]).reshape(-1, MOMENTS * CELLS**2)
-    return np.c_[level, signatures[:, -2:]], still - level, moving
+    return np.c_[level, signatures[:, -2:].astype(np.float32)], still - level, moving
 
 
 def _hash(signatures: np.ndarray) -> np.ndarray:
     """The signs of random projections. Alike rows share most of them."""
     level, still, moving = _split(signatures)
-    parts = [(level - 128) / 64, *(part / (_rms(part)[:, None] + 6 * _NOISE) for part in (still, moving / 2))]
+    parts = [
+        (level - 128) / 64,
+        *(part / (_rms(part)[:, None] + 14 * _NOISE) for part in (still, moving / 2)),
+    ]
     vectors = np.concatenate(parts, axis=1)
     # RandomState, since its stream is the same in every release of numpy.
     planes = np.random.RandomState(0).standard_normal((vectors.shape[1], 64 * _HASH_WORDS)).astype(np.float32)

@@ -7,6 +7,8 @@ import numpy as np
 
 SCAN_VERSION = 1
 """Raise it when a scan changes for any file. Every file is then decoded again."""
+ANSWER_VERSION = 2
+"""Raise it when the same scan gives other shots, bars or scores. Nothing is decoded for that."""
 
 SIDE = 24
 SAMPLES_A_SECOND = 8

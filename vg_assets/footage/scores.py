@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vg_assets.footage.bars import Margins, find_bars
-from vg_assets.footage.duplicates import CELLS, MOMENTS
+from vg_assets.footage.duplicates import CELLS, MOMENTS, SIGNATURE
 from vg_assets.footage.samples import SAMPLES_A_SECOND, SIDE, between
 
 
@@ -30,7 +30,7 @@ def score(samples: np.ndarray, start: float, end: float, bars_of_file: Margins) 
         motion=float(own["change"][1:].sum() / area / (seconds * SAMPLES_A_SECOND)),
         sharpness=_sharpness(own, between(samples, start - 1, end)),
         brightness=float(min(cells.mean() / 255, 1)),
-        signature=np.r_[cells.ravel(), chroma].round().clip(0, 255).astype(np.uint8).tobytes(),
+        signature=np.r_[cells.ravel(), chroma].astype(SIGNATURE.base).tobytes(),
     )
 
 

@@ -39,6 +39,8 @@ from vg_assets_tests.extract.stage import (
     wait_until,
     watch_traffic,
 )
+from vg_assets_tests.footage.films import scene, write
+from vg_assets_tests.footage.server import endpoint
 from vg_assets_tests.project import Project, assert_same_set, toy
 
 QUICK_TO_MISS_A_NODE = {
@@ -139,6 +141,25 @@ def test_indexing_is_spread_over_the_nodes(nodes, project, monkeypatch):
     traffic = watch_traffic(monkeypatch)
     assert project.plan().tables.selected.rows["frames"].tolist() == [30] * 20
     assert len(set(started)) == len({worker for worker, _, _ in traffic}) == 2
+
+
+def test_raw_footage_is_scanned_scored_and_captioned_on_the_nodes(nodes, project, monkeypatch):
+    for number in range(2):
+        write(project.media / f"{number}.mp4", scene(number, 30), scene(9, 30), sound_seconds=2.5)
+    project.compute["ray"] = nodes.address
+    traffic = watch_traffic(monkeypatch)
+    with endpoint() as server:
+        scores = ["near_duplicate", "vg_assets_tests.footage.films:MeanRed"]
+        project.dataset |= {
+            "clips": "shots",
+            "scores": scores,
+            "captioner": {"url": server.url, "model": "vlm"},
+        }
+        rows = project.plan().tables.selected.rows
+    assert rows["near_duplicate"].tolist() == ["", "", "", "0_00001250"]
+    assert rows["caption"].str.startswith("Level").all()
+    assert rows["mean_red"].between(0.3, 0.7).all()
+    assert traffic
 
 
 def test_a_workers_error_arrives_as_its_message(nodes, tmp_path):

@@ -9,7 +9,7 @@ from PIL import Image
 from vg_assets.footage import scan as scanning
 from vg_assets.footage.bars import find_bars
 from vg_assets.footage.divide import divide
-from vg_assets.footage.duplicates import SIGNATURE_BYTES, find_duplicates
+from vg_assets.footage.duplicates import SIGNATURE, find_duplicates
 from vg_assets.footage.samples import between, shots
 from vg_assets.footage.scores import score
 from vg_assets.media.probe import probe
@@ -156,17 +156,17 @@ def test_copies_are_duplicates_and_other_moments_of_a_fixed_camera_are_not(tmp_p
         scores_of(recode(turned, tmp_path / "phone.mp4", rotation=90)),
         scores_of(write(tmp_path / "bars.mp4", barred(frames[::2], 14), fps=FPS / 2)),
     ]
-    signatures = np.array([list(row.signature) for row in rows], np.uint8)
+    signatures = np.frombuffer(b"".join(row.signature for row in rows), SIGNATURE)
     assert find_duplicates(signatures).tolist() == [0, 1, 2, 1, 2, 1, 1]
 
 
 def test_duplicates_are_found_among_many_rows_and_in_large_groups():
     random = np.random.default_rng(0)
-    rows = random.integers(20, 230, (3000, SIGNATURE_BYTES))
+    rows = random.integers(20, 230, (3000, *SIGNATURE.shape))
     wanted = np.r_[np.arange(3000), random.integers(3000, size=500), [7] * 500]
-    noisy = rows[wanted] + random.integers(-3, 4, (4000, SIGNATURE_BYTES))
-    assert find_duplicates(noisy.astype(np.uint8)).tolist() == wanted.tolist()
-    assert len(find_duplicates(noisy[:0].astype(np.uint8))) == 0
+    noisy = rows[wanted] + random.integers(-3, 4, (4000, *SIGNATURE.shape))
+    assert find_duplicates(noisy.astype(SIGNATURE.base)).tolist() == wanted.tolist()
+    assert len(find_duplicates(noisy[:0].astype(SIGNATURE.base))) == 0
 
 
 def test_division_by_example():

@@ -231,7 +231,7 @@ def test_assets_status_and_split_overlap(project, cli, reads):
     )
     project.dataset |= {"clips": "shots", "scores": SCORES}
     (status, _) = json.loads(cli(project, "status", "--json").out)
-    assert status["state"] == "a build has 1 files to scan"
+    assert status["state"] == "a build has 1 file to scan"
     assert "scan" not in reads
     result = materialize(project, "val")
     assert list(materialized(result))[:5] == ["captions", "clip_index", "cuts", "scores", "select"]

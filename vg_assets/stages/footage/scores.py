@@ -9,7 +9,7 @@ import pandas as pd
 
 from vg_assets.errors import TRANSIENT_REASONS, VgAssetsError, listed
 from vg_assets.extract.frames_worker import ScoreWorker
-from vg_assets.footage.duplicates import SIGNATURE_BYTES, find_duplicates
+from vg_assets.footage.duplicates import SIGNATURE, find_duplicates
 from vg_assets.footage.samples import SCAN_VERSION
 from vg_assets.footage.scores import Scores
 from vg_assets.footage.settings import BUILT_IN_SCORES, NEAR_DUPLICATE, score_class, score_column
@@ -105,7 +105,7 @@ def _ends(rows: pd.DataFrame, dataset: DatasetConfig) -> pd.Series:
 
 
 def _originals(signatures: pd.Series) -> np.ndarray:
-    return find_duplicates(np.frombuffer(b"".join(signatures), np.uint8).reshape(-1, SIGNATURE_BYTES))
+    return find_duplicates(np.frombuffer(b"".join(signatures), SIGNATURE))
 
 
 def _mark_duplicates(rows: pd.DataFrame, signatures: pd.Series) -> None:

@@ -14,7 +14,7 @@ from vg_assets.extract.footage_worker import failed
 from vg_assets.extract.frames_worker import FramesJob
 from vg_assets.extract.progress import Progress
 from vg_assets.extract.scan_worker import Question, ScanJob, ScanWorker
-from vg_assets.footage.samples import SCAN_VERSION
+from vg_assets.footage.samples import ANSWER_VERSION, SCAN_VERSION
 from vg_assets.media.requests import CODE_VERSION, FramesByStride, FramesByTime, Resize
 from vg_assets.recipes.dataset import DatasetConfig
 from vg_assets.stages.split import Split
@@ -54,7 +54,7 @@ def _entries(
         return found
     made, count = jobs(places)
     if not split.computes:
-        raise NotComputed(f"a build has {count:,} {unit} to {work}")
+        raise NotComputed(f"a build has {count:,} {unit if count > 1 else unit[:-1]} to {work}")
     fresh, progress = [], Progress(f"{split} {work}", count, unit)
     # One machine calls an endpoint, so that `concurrency` is all that the server gets.
     most = (
@@ -75,7 +75,7 @@ def _entries(
 
 
 def scan_ledger(question: Question) -> str:
-    return f"{question}-{SCAN_VERSION}"
+    return f"{question}-{SCAN_VERSION}.{ANSWER_VERSION}"
 
 
 def scan_keys(rows: pd.DataFrame, ends: pd.Series) -> pd.Series:
@@ -112,7 +112,9 @@ def ask_scans(
         )
         return made, len(groups)
 
-    return _entries(split, ledger, keys, values, ScanWorker, jobs, "scan", "files")
+    return _entries(
+        split, ledger, keys, values, ScanWorker, jobs, "score" if question == "scores" else "scan", "files"
+    )
 
 
 def used_seconds(rows: pd.DataFrame, dataset: DatasetConfig) -> pd.Series:
