@@ -50,6 +50,7 @@ class EndpointCaptioner:
             )
         self._quiet_until, self._failed_rows = 0.0, 0
         self._closed = threading.Event()
+        self._sockets: set[socket.socket] = set()
 
     def __call__(self, frames: np.ndarray) -> str:
         """Raises a Rejection for a row that got no caption, and VgAssetsError when no row can get one."""
@@ -86,8 +87,10 @@ class EndpointCaptioner:
         raise Rejection(Reason.NO_CAPTION, f"the captioner {fault}")
 
     def close(self) -> None:
-        """Ends the calls that wait to try again."""
+        """Ends the calls that are under way, so that Ctrl-C need not wait for a stalled server."""
         self._closed.set()
+        for connection in list(self._sockets):
+            _hang_up(connection)
 
     def _request(self, frames: np.ndarray) -> bytes:
         content: list[dict[str, Any]] = []
@@ -101,7 +104,8 @@ class EndpointCaptioner:
 
     def _post(self, request: bytes) -> _Reply:
         """Status 0 means that there was no answer, and the body then says why."""
-        self._closed.wait(self._quiet_until - time.monotonic())
+        if self._closed.wait(self._quiet_until - time.monotonic()):
+            return _Reply(0, b"the build has stopped", "")
         url, seconds = self._url, self._settings.timeout_seconds
         path = url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
         headers = {"Content-Type": "application/json"} | (
@@ -113,8 +117,9 @@ class EndpointCaptioner:
             try:
                 connection.connect()
                 # A socket's timeout is for each read, so a server that trickles would never meet it.
-                deadline = threading.Timer(seconds, _hang_up, [connection.sock])
+                deadline = threading.Timer(seconds, _hang_up, [channel := connection.sock])
                 deadline.start()
+                self._sockets.add(channel)
                 try:
                     connection.request("POST", f"{path}/chat/completions", request, headers)
                     response = connection.getresponse()
@@ -123,6 +128,7 @@ class EndpointCaptioner:
                     )
                 finally:
                     deadline.cancel()
+                    self._sockets.discard(channel)
             except (OSError, http.client.HTTPException) as error:
                 reply = _Reply(0, str(error).encode(), "")
         return (

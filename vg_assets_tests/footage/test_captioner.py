@@ -1,4 +1,5 @@
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -30,6 +31,15 @@ def test_a_passing_fault_is_tried_again(server, fault):
     server.script = [fault]
     assert captioner(server, timeout_seconds=1)(FRAMES) == "Level 100."
     assert len(server.seen) >= 2
+
+
+def test_closing_ends_a_stalled_call(server):
+    server.otherwise = "stall"
+    with ThreadPoolExecutor() as threads:
+        call = threads.submit(client := captioner(server), FRAMES)
+        wait_until(lambda: server.seen)
+        client.close()
+        assert isinstance(call.exception(30), Rejection)
 
 
 def test_a_rate_limit_is_waited_out_and_uses_up_no_try(server):
