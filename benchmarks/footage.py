@@ -156,9 +156,7 @@ def many_signatures(real: np.ndarray, count: int, seed: int) -> np.ndarray:
     random = np.random.default_rng(seed)
     cells = real[:, :-2].reshape(-1, MOMENTS, CELLS, CELLS)
     shifted = np.concatenate([np.roll(cells, (y, x), (2, 3)) for y in range(CELLS) for x in range(CELLS)])
-    one, other = (
-        shifted[random.integers(len(shifted), size=count)].reshape(count, -1) / 2 for _ in range(2)
-    )
+    one, other = (shifted[random.integers(len(shifted), size=count)].reshape(count, -1) / 2 for _ in range(2))
     return np.c_[one + other, real[random.integers(len(real), size=count), -2:]]
 
 
