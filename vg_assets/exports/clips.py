@@ -18,6 +18,8 @@ from vg_assets.media.requests import FramesByStride, FramesByTime, Request, Resi
 from vg_assets.pipeline.tables import Tables
 from vg_assets.recipes import find_recipe
 from vg_assets.recipes.video import VIDEO, VideoConfig
+from vg_assets.stages.footage.cuts import CutStage
+from vg_assets.stages.probe.stage import ProbeStage
 from vg_assets.stages.split import Split
 from vg_assets.stages.table import RowTable
 
@@ -96,7 +98,8 @@ class Clips(Format):
     @cached_property
     def _table(self) -> tuple[RowTable, dict[str, int]]:
         """The sources as they are now. A clip is found by its content and its cut, wherever it has moved."""
-        table = Tables(self.split).selected
+        last = CutStage if CutStage().applies(self.split.dataset) else ProbeStage  # later stages load models
+        table = Tables(self.split).of(last.asset)
         return table, {key: place for place, key in enumerate(table.rows["clip_key"].tolist())}
 
     def _cannot_export(self, line: int, cause: str) -> VgAssetsError:

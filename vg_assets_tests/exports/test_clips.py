@@ -7,6 +7,7 @@ from PIL import Image
 
 from vg_assets.errors import VgAssetsError
 from vg_assets_tests.exports.sets import CAPTIONS, SHAPES, export, frames_of, write_lossless
+from vg_assets_tests.project import Project
 
 
 def decoded(file):
@@ -66,3 +67,17 @@ def test_a_changed_source_is_named_and_kept_frames_need_none(wan, tmp_path):
 def test_clips_do_not_go_among_the_sources(wan):
     with pytest.raises(VgAssetsError, match="the next build would read them"):
         export(wan, "clips", wan.media / "cut")
+
+
+def test_windows_lose_their_bars_and_need_no_captioner(built_wan, tmp_path):
+    shape = {"frames": 9, "height": 32, "width": 64}
+    project = Project(tmp_path, recipe="wan", models=built_wan.dataset["models"], encoders={}, **shape)
+    project.dataset |= {"clips": "windows", "crop_bars": True}
+    picture = frames_of(3, (18, 64, 128))
+    write_lossless(project.media / "film.mov", np.pad(picture, ((0, 0), (16, 16), (0, 0), (0, 0))))
+    project.write_captions([("film", "A film")])
+    project.build()
+    project.dataset["captioner"] = {"model": str(tmp_path / "gone")}
+    files = sorted(Path(export(project, "clips").location).glob("*.mp4"))
+    halved = picture.reshape(2, 9, 32, 2, 64, 2, 3).mean(axis=(3, 5))
+    assert [psnr(decoded(file)[0], part) > 33 for file, part in zip(files, halved, strict=True)] == [True] * 2
