@@ -56,6 +56,7 @@ BENCHMARKS = {
             "versions",
             "scaling",
             "scale",
+            "explorer",
         )
     },
 }
