@@ -162,9 +162,12 @@ def preview_with_ffmpeg(clip: Path, requests: list[Request]) -> None:
 
 
 def measure_pages(url: str, version: Path) -> dict[str, Any]:
-    """The median and the worst of some turns. Each turn asks something new, so no list is remembered."""
+    """The median and the worst of some turns."""
     large, page = f"{url}/wan/train/v2", partial(fetch, 'id="rows"')
-    figures: dict[str, Any] = {"first page, which reads the tables": seconds(page, large)}
+    figures: dict[str, Any] = {
+        "first page after the start, of a small version": seconds(page, f"{url}/wan/train/v1"),
+        "first page of the large one, which reads its tables": seconds(page, large),
+    }
     sorts = ["id", "caption", "aesthetic", "content", "path"]
     kinds: dict[str, Callable[[int], None]] = {
         "another page": lambda turn: page(f"{large}?page={700 * turn + 2}"),
@@ -191,7 +194,7 @@ def run(clip: Path | None = None) -> dict[str, Any]:
         folder = Path(scratch)
         write_project(folder, clip or make_clips(folder / "made", 1, size=(1280, 720), seconds=10)[0])
         with running_ui(folder) as url:
-            time.sleep(5)  # for Dagster's daemon to start
+            time.sleep(10)  # for Dagster's daemon to start
             figures = {"pages": measure_pages(url, folder / "features/wan/train/versions/v0002-large")}
             for recipe, requests in REQUESTS.items():
                 rows = f"{url}/{recipe.partition('-')[0]}/train/v1/rows"

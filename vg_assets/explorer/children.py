@@ -61,7 +61,7 @@ def reconstruct(split: Split, method: str, *arguments: Any) -> Any:
 
     with _reconstructing:
         try:
-            with split.store.between_runs() as is_idle:
+            with split.store.alone() as is_idle:
                 is_building = not is_idle
         except OSError:  # a read-only store
             is_building = False

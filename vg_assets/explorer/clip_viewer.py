@@ -31,11 +31,11 @@ from vg_assets.sources.locations import redact
 from vg_assets.store.store import Store
 
 SOURCE_SIDE, SOURCE_FPS = 480, 12.0
-THUMBNAIL_SIDE = 192
+THUMBNAIL_SIDE, THUMBNAIL_SECONDS = 192, 5
 LONGEST_REAL_TIME_SECONDS, TIME_LAPSE_FPS = 60, 8.0
 """Frames that are spread over a longer clip play faster than it, and without its sound."""
 AAC_RATES = (48000, 44100, 32000, 24000, 22050, 16000)
-LARGE_FILE_BYTES = 100e6
+LARGE_FILE_BYTES = 50e6
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,11 @@ class ClipViewer(MediaReader):
     def thumbnail(self, row: RowClip) -> bytes:
         from vg_assets.media.decode import decode
 
-        with self._clip(row, row.cut) as (clip, probe):
+        start, end = row.cut  # a short cut spares the probe a whole film
+        with self._clip(row, (start, min(end or math.inf, (start or 0) + THUMBNAIL_SECONDS))) as (
+            clip,
+            probe,
+        ):
             (frames,) = decode(clip, probe, [FramesByStride(1, _within(probe, THUMBNAIL_SIDE))])
         return video_or_still(frames, 1).content
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from vg_assets.errors import VgAssetsError
 from vg_assets.explorer.catalog import Place
-from vg_assets.explorer.rows import KEPT, readable
+from vg_assets.explorer.rows import KEPT, require_tables
 from vg_assets.extract.producers import read_producers
 from vg_assets.stages.encode.features import changes
 from vg_assets.store.features import FeatureStore
@@ -37,7 +37,7 @@ def appearances(place: Place, row: dict[str, Any]) -> list[Appearance]:
     wanted, found = _hashed(pd.DataFrame([row])).iloc[0], []
     for version in reversed(place.split.folder.versions()):
         try:
-            readable(version)
+            require_tables(version)
             marks = _marks(version.path, version.manifest.digest)
         except VgAssetsError:
             found.append(Appearance(version, None, "its tables are damaged", []))

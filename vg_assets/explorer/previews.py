@@ -19,7 +19,7 @@ from vg_assets.media.crop import crop_shares
 from vg_assets.media.requests import CODE_VERSION, FramesByStride, FramesByTime, Request
 from vg_assets.review.decoder import VIDEO
 from vg_assets.review.usage import kept_shares, requests_of, used_span
-from vg_assets.sources.files import Folder
+from vg_assets.sources.files import stamp
 from vg_assets.sources.locations import is_web, join, redact
 from vg_assets.stages.stats import latent_entries
 from vg_assets.stages.table import cut_of
@@ -57,12 +57,10 @@ def row_clip(place: Place, row: Row) -> RowClip:
             name = path.removeprefix(prefix)
             path = join(media, unquote(name.partition("?")[0]) if is_web(path) else name)
             break
-    if isinstance(found := next(Folder(media, place.split.store.downloads).describe([path])), Rejection):
-        raise VgAssetsError(f"Cannot open {redact(path)}: {found.detail}.")
-    size, stamp = found
+    source = Source(path, stamp(path), int(_number(row, "size")))
     cut = cut_of(_number(row, "start"), row.get("end", math.nan))
     first_sample = max(int(_number(row, "first_sample")), 0)
-    return RowClip(Source(path, stamp, size), row.get("content", ""), cut, first_sample, row.get("crop", ""))
+    return RowClip(source, row.get("content", ""), cut, first_sample, row.get("crop", ""))
 
 
 def row_uses(place: Place, row: Row) -> dict[Request, Use]:

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -13,7 +12,7 @@ from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 
 from vg_assets.errors import nearest
-from vg_assets.explorer.rows import KEPT, VersionRows
+from vg_assets.explorer.rows import KEPT, VersionRows, cell_text
 
 PAGE_ROWS = 50
 REJECTED = "rejected"
@@ -73,7 +72,6 @@ class Query:
         return self.link(filters=tuple(each for each in self.filters if each != dropped))
 
 
-@lru_cache(maxsize=8)
 def select(rows: VersionRows, query: Query) -> np.ndarray:
     """The numbers of the matching rows, in order. Each word must be in the id or the caption."""
     table, chosen = rows.table, np.ones(len(rows.table), bool)
@@ -105,10 +103,18 @@ def _matches(rows: VersionRows, wanted: Filter) -> pd.Series:
         raise HTTPException(400, f"There is no test {wanted.test!r}. {nearest(wanted.test, TESTS)}")
     if wanted.test == "contains" or not rows.is_number(wanted.column):
         return TESTS[wanted.test](column, wanted.value)
-    if not wanted.value.strip() and wanted.test in ("is", "is not"):
-        return TESTS[wanted.test](column.isna(), True)
     try:
+        if wanted.test in ("is", "is not"):
+            return TESTS[wanted.test](_is_shown_as(column, float(wanted.value.strip() or "nan")), True)
         return TESTS[wanted.test](column, float(wanted.value))
     except ValueError:
         problem = f"{wanted.column} has numbers, such as 4.5, and {wanted.value!r} is not one."
         raise HTTPException(400, problem) from None
+
+
+def _is_shown_as(column: pd.Series, number: float) -> pd.Series:
+    """Users type what they see: 29.97 finds 30000/1001. NaN finds empty cells."""
+    if np.isnan(number):
+        return column.isna()
+    near = column[np.isclose(column, number, rtol=1e-3, atol=0)].unique().tolist()
+    return column.isin([number, *(value for value in near if float(cell_text(float(value))) == number)])

@@ -64,7 +64,7 @@ def preview(request: Request) -> Response:
     place, _, values = _find(request)
     try:
         return page("preview.html", **request.app.state.previews.preview(place, values))
-    except VgAssetsError as error:
+    except (Rejection, VgAssetsError) as error:
         return page("views.html", views={}, notes=[f"No preview. {error}"])
 
 

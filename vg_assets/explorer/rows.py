@@ -1,6 +1,8 @@
 """A version's kept and rejected rows as one table, kept in memory for the last few versions."""
 
+import math
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -46,21 +48,36 @@ class VersionRows:
         return self.table.iloc[[number]].to_dict("records")[0]
 
 
+def cell_text(value: Any) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    if math.isnan(value):
+        return ""
+    return f"{value:.2f}".rstrip("0").removesuffix(".") if abs(value) >= 100 else f"{value:.4g}"
+
+
 def version_rows(version: Version) -> VersionRows:
+    require_tables(version)
     with _loading:  # a page's pictures all ask at once
         return _load(version.path, version.manifest.digest)
 
 
-def readable(version: Version) -> PublishedRows:
+def read_ahead(versions: list[Version]) -> None:
+    """For versions that a page links to. A fault in one is reported when it is opened."""
+    for version in versions[:VERSIONS_IN_MEMORY]:
+        with suppress(VgAssetsError, OSError):
+            version_rows(version)
+
+
+def require_tables(version: Version) -> None:
     tables = [name for name in (INDEX, ROWS, REJECTED, REJECTED_ROWS) if name in version.manifest.files]
     if faults := version.damage(*tables):
         raise VgAssetsError(f"{'; '.join(faults)}. Run `vg-assets build` to repair the set.")
-    return PublishedRows(version)
 
 
 @lru_cache(maxsize=VERSIONS_IN_MEMORY)
 def _load(path: Path, digest: str) -> VersionRows:
-    published = readable(Version.open(path))
+    published = PublishedRows(Version.open(path))
     index, rejected = published.index, published.rejected.rename(columns={"reason": "status"})
     own = ["id", index.columns[1], "bucket", *(e.row_column for e in published.version.manifest.features)]
     extras = {name: EXTRA + name.removeprefix(EXTRA) for name in index if name not in own}
@@ -74,7 +91,9 @@ def _load(path: Path, digest: str) -> VersionRows:
             text = table[name].astype(str).fillna("")
             table[name] = _as_numbers(text) if name.startswith(EXTRA) or name in own[3:] else text
     added = [name for name in table if name not in (*CLIP_COLUMNS, *own, "status")]
-    plain = {name: bare for name in added if (bare := name.removeprefix(EXTRA)) not in table and bare}
+    plain = {
+        name: bare for name in added if (bare := name.removeprefix(EXTRA)) not in ("", *table, *CLIP_COLUMNS)
+    }
     first = ["id", "caption", "status", "detail", "bucket", *added]
     table = table[list(dict.fromkeys([*first, *table]))].rename(columns=plain)
     return VersionRows(table, [plain.get(name, name) for name in added])

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
@@ -14,6 +15,7 @@ from vg_assets.explorer import exclusions
 from vg_assets.explorer.catalog import Place, all_splits, find_split, find_version, report_file
 from vg_assets.explorer.html import page
 from vg_assets.explorer.query import PAGE_ROWS, TESTS, Query, select
+from vg_assets.explorer.rows import read_ahead
 from vg_assets.pipeline.diff import compare_versions
 from vg_assets.sources.locations import is_remote
 from vg_assets.store.version import CONFIG, Version
@@ -24,14 +26,17 @@ MOST_ADDED_COLUMNS = 6
 
 
 def start(request: Request) -> Response:
-    return page("start.html", splits=[(split, split.folder.current()) for split in all_splits(request)])
+    splits = [(split, split.folder.current()) for split in all_splits(request)]
+    response = page("start.html", splits=splits)
+    response.background = BackgroundTask(read_ahead, [version for _, version in splits if version])
+    return response
 
 
 def history(request: Request) -> Response:
     split, given = find_split(request), request.query_params
     versions, current = split.folder.versions()[::-1], split.folder.current()
     pair = [find_version(split, given[side]) for side in ("old", "new") if side in given]
-    return page(
+    response = page(
         "history.html",
         split=split,
         versions=versions,
@@ -42,6 +47,8 @@ def history(request: Request) -> Response:
         else None,
         config_of=_config_text,
     )
+    response.background = BackgroundTask(read_ahead, [current] if current else [])
+    return response
 
 
 def _config_text(version: Version) -> str:

@@ -39,9 +39,7 @@ class Footage:
 
 def measure_footage(store: Store, published: PublishedRows) -> Footage | None:
     """None where no encoder takes a clip."""
-    kept = published.rows.assign(
-        bucket=published.index.get("bucket") if "bucket_row" in published.index else ""
-    )
+    kept = published.rows.assign(bucket=published.index.get("bucket", ""))
     kept = kept.drop_duplicates("clip_key").assign(seconds=_seconds, used=0.0, cropped=np.nan)
     uses = []
     for bucket, clips in kept.groupby("bucket"):

@@ -6,6 +6,7 @@ import io
 import multiprocessing
 import re
 import shutil
+import tarfile
 
 import av
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from vg_assets.demo.clips import write_sound
+from vg_assets.errors import VgAssetsError
 from vg_assets.explorer.app import explorer_app
 from vg_assets.media.write import write_video
 from vg_assets.store.gc import collect_garbage
@@ -75,6 +77,37 @@ def media(response, kind):
 )
 def test_queries(client, query, expected):
     assert ids(client.get(f"{CURRENT}?{query}")) == expected
+
+
+def test_a_caption_files_columns_are_filtered_as_shown_and_are_not_taken_for_ours(project):
+    project.add_clips(2)
+    lines = ["id,label,rate,crop,status,take", "c0,a,29.97002997,tight,ok,007", "c1,b,29.98,loose,ok,7"]
+    (project.folder / "train.csv").write_text("\n".join(lines))
+    project.dataset["splits"] = {"train": "train.csv"}
+    project.build()
+    client = client_of(project.config_file)
+    for column, value in {"rate": "29.97", "extra.crop": "tight", "take": "007"}.items():
+        assert ids(client.get(f"{CURRENT}?status=kept&column={column}&test=is&value={value}")) == ["c0"]
+    assert len(media(client.get(f"{CURRENT}/rows/0/preview"), "video")) == 3
+
+
+def test_a_running_build_keeps_the_gpu(client, shared, monkeypatch):
+    def refuse(factory, *arguments):
+        raise VgAssetsError(f"is_building={arguments[-1]}")
+
+    monkeypatch.setattr("vg_assets.explorer.children.Child", refuse)
+    assert "is_building=False" in client.post(f"{CURRENT}/rows/0/reconstruction", headers=OURS).text
+    with shared.plan().split.store.in_use():
+        assert "is_building=True" in client.post(f"{CURRENT}/rows/0/reconstruction", headers=OURS).text
+
+
+def test_a_clip_in_a_tar_shard(project):
+    project.add_clips(1)
+    with tarfile.open(project.media / "shard.tar", "w") as shard:
+        shard.add(project.media / "c0.mp4", "c0.mp4")
+    (project.media / "c0.mp4").unlink()
+    project.build()
+    assert len(media(client_of(project.config_file).get(f"{CURRENT}/rows/0/preview"), "video")) == 3
 
 
 def test_every_row_is_on_one_page(client, monkeypatch):
