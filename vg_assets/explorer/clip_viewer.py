@@ -21,7 +21,6 @@ from vg_assets.media.requests import (
     FramesByTime,
     Probe,
     Request,
-    Resize,
     Sound,
     StereoSound,
 )
@@ -82,7 +81,7 @@ class ClipViewer(MediaReader):
         from vg_assets.media.probe import probe
 
         if row.content and self._content(row.source) != row.content:
-            raise VgAssetsError("The file has changed since this version was built.")
+            raise VgAssetsError("the file has changed since this version was built")
         with self._open(row.source.location, row.source.stamp) as path:
             clip = Clip(str(path), *cut)
             yield clip, probe(clip)
@@ -95,7 +94,7 @@ class ClipViewer(MediaReader):
             clip,
             probe,
         ):
-            (frames,) = decode(clip, probe, [FramesByStride(1, _within(probe, THUMBNAIL_SIDE))])
+            (frames,) = decode(clip, probe, [FramesByStride(1, pictures.shrunk(probe, THUMBNAIL_SIDE))])
         return video_or_still(frames, 1).content
 
     def source_view(self, row: RowClip, start: float, end: float) -> SourceView:
@@ -107,7 +106,9 @@ class ClipViewer(MediaReader):
                 request = _plain_sound(probe, probe.audio_seconds)
                 shown = _sound(decode(clip, probe, [request])[0], request.sample_rate)
                 return SourceView(shown, probe.audio_seconds, 0, 0)
-            pictured = FramesByTime(1, min(probe.fps, SOURCE_FPS) or SOURCE_FPS, _within(probe, SOURCE_SIDE))
+            pictured = FramesByTime(
+                1, min(probe.fps, SOURCE_FPS) or SOURCE_FPS, pictures.shrunk(probe, SOURCE_SIDE)
+            )
             pictured = replace(pictured, count=pictured.available(probe))
             (frames,), sound = _with_sound(clip, probe, [pictured], probe.video_seconds)
         shown = video_or_still(frames, pictured.fps, *sound)
@@ -184,12 +185,6 @@ def _plain_sound(probe: Probe, seconds: float) -> Sound:
     rate = probe.sample_rate if probe.sample_rate in AAC_RATES else 44100
     samples = max(1, math.ceil(seconds * rate))
     return Sound(rate, samples, normalize=False, slack_samples=samples + 1)
-
-
-def _within(probe: Probe, side: int) -> Resize:
-    scale = min(1, side / max(probe.width, probe.height, 1))
-    height, width = (max(2, round(each * scale / 2) * 2) for each in (probe.height, probe.width))
-    return Resize(height, width, "squash", "bilinear")
 
 
 def written(suffix: str, write: Callable[..., None], *arguments: Any, **options: Any) -> Shown:

@@ -18,6 +18,28 @@ async function fill(target, address, options) {
   }
 }
 
+// An input shows the same moment as the source, until the user takes its controls. A time lapse cannot.
+function keepInStep(figure, source) {
+  const video = figure.querySelector("video");
+  const following = new AbortController();
+  const follow = () => {
+    if (!(Math.abs(video.duration - figure.dataset.seconds) < 0.5)) return;
+    const time = source.currentTime - figure.dataset.offset;
+    const shown = Math.min(Math.max(time, 0), video.duration - 0.01);
+    if (Math.abs(video.currentTime - shown) > (source.paused ? 0.01 : 0.2)) video.currentTime = shown;
+    video.loop = false;
+    if (source.paused || shown !== time) video.pause();
+    else if (!video.ended) video.play().catch(() => {}); // it was paused again before it began
+  };
+  for (const name of ["timeupdate", "play", "pause"]) source.addEventListener(name, follow, { signal: following.signal });
+  for (const name of ["pointerdown", "focus"]) {
+    video.addEventListener(name, () => {
+      following.abort();
+      video.loop = true;
+    });
+  }
+}
+
 function followPlayer(part) {
   const timeline = part.querySelector(".timeline");
   const player = part.querySelector("#source :is(video, audio)");
@@ -26,6 +48,7 @@ function followPlayer(part) {
   player.addEventListener("timeupdate", () => {
     timeline.style.setProperty("--played", `${Math.min(100, (100 * player.currentTime) / seconds)}%`);
   });
+  for (const figure of part.querySelectorAll(".seen:has(video)")) keepInStep(figure, player);
   for (const span of timeline.querySelectorAll(".span")) {
     span.addEventListener("click", (event) => (player.currentTime = (seconds * event.offsetX) / span.clientWidth));
   }

@@ -132,5 +132,5 @@ def _noting(notes: list[str]) -> Iterator[None]:
     try:
         yield
     except (Rejection, VgAssetsError) as error:
-        if str(error) not in notes:
-            notes.append(str(error))
+        if (note := f"No preview: {str(error).rstrip('.')}.") not in notes:
+            notes.append(note)

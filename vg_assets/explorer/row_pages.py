@@ -65,7 +65,7 @@ def preview(request: Request) -> Response:
     try:
         return page("preview.html", **request.app.state.previews.preview(place, values))
     except (Rejection, VgAssetsError) as error:
-        return page("views.html", views={}, notes=[f"No preview. {error}"])
+        return page("views.html", views={}, notes=[f"No preview: {error}"])
 
 
 def reconstruction(request: Request) -> Response:

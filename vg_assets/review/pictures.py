@@ -5,10 +5,19 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from vg_assets.media.requests import Probe, Resize
+
 STRIP, MEL, MEL_RECONSTRUCTION = "strip", "mel", "mel_reconstruction"
 STRIP_FRAMES = 5
 STRIP_HEIGHT, STRIP_FRAME_WIDTH = 96, 170
 MEL_SIZE, WAVEFORM_SIZE = (400, 160), (640, 120)
+
+
+def shrunk(probe: Probe, side: int) -> Resize:
+    """The whole picture, with even sides of at most this length."""
+    scale = min(1, side / max(probe.width, probe.height, 1))
+    height, width = (max(2, round(each * scale / 2) * 2) for each in (probe.height, probe.width))
+    return Resize(height, width, "squash", "bilinear")
 
 
 def write_strip(path: Path, frames: np.ndarray) -> None:

@@ -24,7 +24,7 @@ from vg_assets.store.published import PublishedRows
 STRIP_REQUEST = FramesByStride(
     pictures.STRIP_FRAMES, Resize(pictures.STRIP_HEIGHT, pictures.STRIP_FRAME_WIDTH, "cover")
 )
-OUTLIER_FRAMES, LONGEST_GLANCE_SECONDS = 3, 10
+LONGEST_GLANCE_SECONDS = 10
 SLOWEST_FPS, FASTEST_FPS = 8.0, 30.0
 """For frames spread over a clip. The grid runs at the fastest rate for as long as the slowest clip lasts."""
 
@@ -94,8 +94,12 @@ class Renderer:
             return {"": requests[0]}
         seconds = max(used_span(each, job.probe.frames, job.probe.fps)[1] for each in requests)
         seconds = min(seconds, job.probe.video_seconds, LONGEST_GLANCE_SECONDS)
-        count = 1 if job.probe.frames == 1 else OUTLIER_FRAMES
-        return {"": FramesByTime(count, OUTLIER_FRAMES / seconds, STRIP_REQUEST.resize)}
+        count = 1 if job.probe.frames == 1 else pictures.STRIP_FRAMES
+        return {
+            "": FramesByTime(
+                count, pictures.STRIP_FRAMES / seconds, pictures.shrunk(job.probe, pictures.STRIP_FRAME_WIDTH)
+            )
+        }
 
     def _requests(self, preview: Preview) -> dict[str, Request]:
         requests = {}

@@ -87,6 +87,8 @@ def test_a_row_shows_its_crop_its_cut_and_its_reconstruction(page, url):
     if page.evaluate("""document.querySelector('video').canPlayType('video/mp4; codecs="avc1.64001f"')"""):
         for video in page.locator("video").all():
             wait_until(lambda video=video: video.evaluate("video => video.webkitAudioDecodedByteCount > 0"))
+        page.locator("#source video").evaluate("video => { video.pause(); video.currentTime = 1.25; }")
+        expect(page.locator(".seen video")).to_have_js_property("currentTime", 0.25)
 
 
 def test_a_row_is_excluded_and_taken_back(page, url, project):
