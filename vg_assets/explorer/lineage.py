@@ -11,12 +11,11 @@ import pandas as pd
 
 from vg_assets.errors import VgAssetsError
 from vg_assets.explorer.catalog import Place
-from vg_assets.explorer.rows import KEPT, require_tables
+from vg_assets.explorer.rows import KEPT, QuickRows, require_tables
 from vg_assets.extract.producers import read_producers
 from vg_assets.stages.encode.features import changes
 from vg_assets.store.features import FeatureStore
 from vg_assets.store.manifest import FeatureEntry
-from vg_assets.store.published import PublishedRows
 from vg_assets.store.version import Version
 
 _COMPARED = ("id", "caption", "clip_key")
@@ -76,7 +75,7 @@ def _hashed(rows: pd.DataFrame) -> pd.DataFrame:
 @lru_cache(maxsize=64)
 def _marks(path: Path, digest: str) -> pd.DataFrame:
     """25 bytes a row, so that a long history fits in memory."""
-    published = PublishedRows(Version.open(path))
+    published = QuickRows(Version.open(path))
     rejected = published.rejected.rename(columns={"reason": "status"})
     rows = pd.concat([published.lines.assign(status=KEPT), rejected], ignore_index=True)
     return _hashed(rows).assign(status=rows["status"].astype("category"))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import csv
 
 from vg_assets.errors import VgAssetsError
 from vg_assets.stages.table import CLIP_COLUMNS, EXTRA
@@ -19,7 +20,25 @@ from vg_assets.store.version import INDEX, REJECTED, REJECTED_ROWS, ROWS, Versio
 
 KEPT = "kept"
 VERSIONS_IN_MEMORY = 4
+LONGEST_LINE_BYTES = 8 << 20
 _loading = threading.Lock()
+
+
+class QuickRows(PublishedRows):
+    """Arrow reads a TSV file several times faster than pandas, but gives up on a damaged one."""
+
+    def _read(self, name: str) -> pd.DataFrame:
+        file = self.version.path / name
+        try:
+            names = list(pd.read_csv(file, sep="\t", nrows=0))
+            return csv.read_csv(
+                file,
+                csv.ReadOptions(column_names=names, block_size=LONGEST_LINE_BYTES),
+                csv.ParseOptions(delimiter="\t", newlines_in_values=True),
+                csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            )[1:].to_pandas()
+        except ValueError as error:
+            raise VgAssetsError(f"Cannot read {file}: {error}. `vg-assets verify` checks the set.") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +96,7 @@ def require_tables(version: Version) -> None:
 
 @lru_cache(maxsize=VERSIONS_IN_MEMORY)
 def _load(path: Path, digest: str) -> VersionRows:
-    published = PublishedRows(Version.open(path))
+    published = QuickRows(Version.open(path))
     index, rejected = published.index, published.rejected.rename(columns={"reason": "status"})
     own = ["id", index.columns[1], "bucket", *(e.row_column for e in published.version.manifest.features)]
     extras = {name: EXTRA + name.removeprefix(EXTRA) for name in index if name not in own}
