@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vg_assets.errors import VgAssetsError
 from vg_assets.exports.format import File, Format
-from vg_assets.exports.receipt import RECEIPT, Receipt, Written, require_ours
+from vg_assets.exports.contents import CONTENTS, Contents, Written, require_ours
 from vg_assets.extract.progress import Progress
 from vg_assets.store.disk import sync, unique_name
 
@@ -20,18 +20,18 @@ THREADS = 8
 BATCH = 1024
 
 
-def write_folder(format_: Format, receipt: Receipt, others: list[Path]) -> int:
-    """Fill `receipt.files`. Returns how many files were written, and not linked.
+def write_folder(format_: Format, contents: Contents, others: list[Path]) -> int:
+    """Fill `contents.files`. Returns how many files were written, and not linked.
 
     Files are linked from the export in the target, or else from the first of `others` that is an export.
     """
     target = Path(format_.target)
     _recover(target)
     if replaces := target.exists() and (not target.is_dir() or any(target.iterdir())):
-        source, earlier = target, require_ours(_read_receipt(target), receipt, str(target))
+        source, earlier = target, require_ours(_read_contents(target), contents, str(target))
     else:
-        found = ((folder, each) for folder in others if (each := _read_receipt(folder)))
-        source, earlier = next(found, (target, Receipt("", "")))
+        found = ((folder, each) for folder in others if (each := _read_contents(folder)))
+        source, earlier = next(found, (target, Contents("", "")))
     files = list(format_.files(earlier.groups))
 
     intact = {name for name, written in earlier.files.items() if _is_intact(source, name, written)}
@@ -41,8 +41,8 @@ def write_folder(format_: Format, receipt: Receipt, others: list[Path]) -> int:
         if file.name in earlier.files and earlier.files[file.name].key == file.key
         if file.name in intact or (file.editable and (target / file.name).is_file())
     }
-    receipt.files = {name: earlier.files[name] for name in kept}
-    if len(kept) == len(files) == len(earlier.files) and earlier.version == receipt.version:
+    contents.files = {name: earlier.files[name] for name in kept}
+    if len(kept) == len(files) == len(earlier.files) and earlier.version == contents.version:
         return 0
 
     staged = _start(target, files)
@@ -51,9 +51,9 @@ def write_folder(format_: Format, receipt: Receipt, others: list[Path]) -> int:
             _carry_over(target, staged, kept, earlier, intact)
         linkable = {earlier.files[name].key: name for name in intact}
         wanted = [file for file in files if file.name not in kept]
-        count = _fill(staged, wanted, source, linkable, receipt)
-        (staged / RECEIPT).write_bytes(receipt.to_bytes())
-        sync(staged / RECEIPT)
+        count = _fill(staged, wanted, source, linkable, contents)
+        (staged / CONTENTS).write_bytes(contents.to_bytes())
+        sync(staged / CONTENTS)
         for folder, _, _ in os.walk(staged):
             sync(Path(folder))
         if replaces:
@@ -65,8 +65,8 @@ def write_folder(format_: Format, receipt: Receipt, others: list[Path]) -> int:
     return count
 
 
-def _read_receipt(folder: Path) -> Receipt | None:
-    return Receipt.parse((folder / RECEIPT).read_bytes()) if (folder / RECEIPT).is_file() else None
+def _read_contents(folder: Path) -> Contents | None:
+    return Contents.parse((folder / CONTENTS).read_bytes()) if (folder / CONTENTS).is_file() else None
 
 
 def _is_intact(folder: Path, name: str, written: Written) -> bool:
@@ -105,13 +105,13 @@ def _start(target: Path, files: list[File]) -> Path:
     return staged
 
 
-def _carry_over(target: Path, staged: Path, kept: set[str], earlier: Receipt, intact: set[str]) -> None:
+def _carry_over(target: Path, staged: Path, kept: set[str], earlier: Contents, intact: set[str]) -> None:
     """Link the files that stay, and those that a user or a trainer added. An edited note gets a new name."""
     shutil.copymode(target, staged)
     for folder, subfolders, names in os.walk(target):
         for path in (Path(folder, name) for name in (*names, *subfolders)):
             name = path.relative_to(target).as_posix()
-            if name == RECEIPT or (path.is_dir() and not path.is_symlink()):
+            if name == CONTENTS or (path.is_dir() and not path.is_symlink()):
                 continue
             if name in earlier.files and name not in kept:
                 if name in intact or not earlier.files[name].editable:
@@ -122,7 +122,7 @@ def _carry_over(target: Path, staged: Path, kept: set[str], earlier: Receipt, in
             _link(path, staged / name)
 
 
-def _fill(staged: Path, files: list[File], source: Path, linkable: dict[str, str], receipt: Receipt) -> int:
+def _fill(staged: Path, files: list[File], source: Path, linkable: dict[str, str], contents: Contents) -> int:
     groups: dict[str, list[File]] = defaultdict(list)
     for file in files:
         groups[file.name if file.editable else file.key].append(file)
@@ -141,13 +141,13 @@ def _fill(staged: Path, files: list[File], source: Path, linkable: dict[str, str
                     path.chmod(staged.stat().st_mode & 0o444)
                 sync(path)
             origin, status = path, path.stat()
-            receipt.files[file.name] = Written(
+            contents.files[file.name] = Written(
                 file.key, status.st_size, status.st_mtime_ns, file.editable, file.members
             )
         return is_new
 
     count, every = 0, list(groups.values())
-    progress = Progress(receipt.export, len(every), "files")
+    progress = Progress(contents.export, len(every), "files")
     with ThreadPoolExecutor(THREADS) as threads:
         for first in range(0, len(every), BATCH):
             for is_new in threads.map(make, every[first : first + BATCH]):

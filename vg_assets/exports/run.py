@@ -8,7 +8,7 @@ from pathlib import Path
 from vg_assets.errors import VgAssetsError
 from vg_assets.exports.folder import write_folder
 from vg_assets.exports.formats import FORMATS, find_format
-from vg_assets.exports.receipt import Receipt
+from vg_assets.exports.contents import Contents
 from vg_assets.exports.rows import ExportRows
 from vg_assets.exports.upload import upload
 from vg_assets.sources.locations import is_remote, is_web, redact
@@ -44,25 +44,25 @@ def export_version(split: Split, version: Version, name: str, to: str | None = N
         target = to.rstrip("/")
     else:
         target = str(Path(to or home / version.name).expanduser().resolve())
-    receipt = Receipt(f"{split} {name}", version.name)
+    contents = Contents(f"{split} {name}", version.name)
     with split.store.in_use(), version.hold(), locked(split.folder.work / f"export-{name}.lock"):
         rows = ExportRows(version)
         with closing(kind(split, rows, target)) as format_:
             if is_remote(target):
                 with split.store.staging() as scratch:
-                    written = upload(format_, receipt, scratch)
+                    written = upload(format_, contents, scratch)
             else:
                 others = sorted(home.glob("v*"), key=lambda folder: -version_number(folder.name))
                 try:
-                    written = write_folder(format_, receipt, others)
+                    written = write_folder(format_, contents, others)
                 except OSError as error:
                     advice = "Free some space, or give" if error.errno == errno.ENOSPC else "Give"
                     raise VgAssetsError(
                         f"Cannot export to {target}: {error.strerror}. {advice} another folder with --to."
                     ) from error
-    size = sum(each.size for each in receipt.files.values())
+    size = sum(each.size for each in contents.files.values())
     return Exported(
-        f"{rows} as {name}", target, len(rows), len(receipt.files), written, size, format_.instructions()
+        f"{rows} as {name}", target, len(rows), len(contents.files), written, size, format_.instructions()
     )
 
 

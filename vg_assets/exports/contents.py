@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vg_assets.errors import VgAssetsError
 
-RECEIPT = ".vg_assets_export.json"
+CONTENTS = ".vg_assets_export.json"
 
 
 class Written(NamedTuple):
@@ -18,7 +18,7 @@ class Written(NamedTuple):
 
 
 @dataclass
-class Receipt:
+class Contents:
     """`export` is the dataset, split and format, such as `clips/train musubi`."""
 
     export: str
@@ -26,7 +26,7 @@ class Receipt:
     files: dict[str, Written] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, data: bytes) -> "Receipt | None":
+    def parse(cls, data: bytes) -> "Contents | None":
         try:
             found = json.loads(data)
             files = {
@@ -45,8 +45,8 @@ class Receipt:
         return [written.members for written in self.files.values() if written.members]
 
 
-def require_ours(found: Receipt | None, new: Receipt, target: str) -> Receipt:
-    """The receipt of a target that is not empty, if the new export may take its place."""
+def require_ours(found: Contents | None, new: Contents, target: str) -> Contents:
+    """The contents of a target that is not empty, if the new export may take its place."""
     if found is None:
         raise VgAssetsError(f"{target} is not empty, and is not an export. Give a new folder with --to.")
     if found.export != new.export:
