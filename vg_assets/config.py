@@ -12,7 +12,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from vg_assets.errors import VgAssetsError, nearest
 from vg_assets.extract.compute import Compute
 from vg_assets.recipes import find_recipe
-from vg_assets.recipes.dataset import DatasetConfig, local_path
+from vg_assets.recipes.dataset import DatasetConfig
+from vg_assets.recipes.fields import local_path
 from vg_assets.sources.locations import is_remote
 
 FILE_NAME = "vg_assets.yaml"

@@ -28,7 +28,7 @@ def write_demo(folder: Path, recipe: str) -> Path:
     config = folder / FILE_NAME
     if config.exists() and (text := config.read_text(encoding="utf-8")).startswith(HEADING):
         if f"recipe: {recipe}\n" not in text:
-            raise VgAssetsError(f"{folder} holds the demo of another recipe. Name a new folder.")
+            raise VgAssetsError(f"{folder} contains the demo of another recipe. Name a new folder.")
         return config
     ours = [FILE_NAME, "media", "models", *(f"{split}.tsv" for split in CAPTIONS)]
     if taken := [name for name in ours if (folder / name).exists()]:

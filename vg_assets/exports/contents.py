@@ -46,7 +46,7 @@ class Contents:
 
 
 def require_ours(found: Contents | None, new: Contents, target: str) -> Contents:
-    """The contents of a target that is not empty, if the new export may take its place."""
+    """The list in a target that is not empty, if the new export may take its place."""
     if found is None:
         raise VgAssetsError(f"{target} is not empty, and is not an export. Give a new folder with --to.")
     if found.export != new.export:

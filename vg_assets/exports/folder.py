@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from vg_assets.errors import VgAssetsError
-from vg_assets.exports.format import File, Format
 from vg_assets.exports.contents import CONTENTS, Contents, Written, require_ours
+from vg_assets.exports.format import File, Format
 from vg_assets.extract.progress import Progress
 from vg_assets.store.disk import sync, unique_name
 

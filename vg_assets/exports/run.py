@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vg_assets.errors import VgAssetsError
+from vg_assets.exports.contents import Contents
 from vg_assets.exports.folder import write_folder
 from vg_assets.exports.formats import FORMATS, find_format
-from vg_assets.exports.contents import Contents
 from vg_assets.exports.rows import ExportRows
 from vg_assets.exports.upload import upload
 from vg_assets.sources.locations import is_remote, is_web, redact

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from vg_assets.errors import VgAssetsError
-from vg_assets.exports.format import File, Format
 from vg_assets.exports.contents import CONTENTS, Contents, Written, require_ours
+from vg_assets.exports.format import File, Format
 from vg_assets.extract.progress import Progress
 from vg_assets.sources import remote
 from vg_assets.sources.locations import join
@@ -32,7 +32,7 @@ def _upload(format_: Format, contents: Contents, scratch: Path) -> int:
     files = list(format_.files(earlier.groups))
 
     def is_there(file: File) -> bool:
-        """An object is whole or absent, so one that has its key in its name needs no finished contents."""
+        """An object is whole or absent, so one that has its key in its name needs no finished list."""
         if (written := earlier.files.get(file.name)) == UNFINISHED:
             return file.name in sizes and file.key in file.name
         return written is not None and (written.key, written.size) == (file.key, sizes.get(file.name))
@@ -59,7 +59,9 @@ def _upload(format_: Format, contents: Contents, scratch: Path) -> int:
             ):
                 for _ in threads.map(send, phase):
                     progress.advance(1)
-    contents.files = {file.name: Written(file.key, sizes[file.name], 0, False, file.members) for file in files}
+    contents.files = {
+        file.name: Written(file.key, sizes[file.name], 0, False, file.members) for file in files
+    }
     for name in (earlier.files.keys() - contents.files.keys()) & sizes.keys():
         remote.delete(join(url, name))
     if contents != earlier:

@@ -64,7 +64,7 @@ def _block_faults(published: PublishedRows, entry: FeatureEntry, store: Store | 
         where = listed(ids[np.isin(rows, damaged)]) or "the empty prompt"
         faults.append(f"{entry.asset} does not match its checksums at {where}.")
     if (misplaced := (rows >= 0) & (records["key"][rows] != published.keys(entry))).any():
-        faults.append(f"{entry.asset} holds another row's features at {listed(ids[misplaced])}.")
+        faults.append(f"{entry.asset} has another row's features at {listed(ids[misplaced])}.")
     return faults
 
 

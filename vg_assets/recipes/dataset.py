@@ -1,6 +1,5 @@
-"""What every dataset's config holds, and what a recipe must say of itself."""
+"""What every dataset's config contains, and what a recipe must say of itself."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,12 +10,9 @@ from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
-    ValidationInfo,
     model_validator,
 )
 
@@ -24,73 +20,28 @@ from vg_assets.captions.options import CaptionOptions
 from vg_assets.encoders.spec import EncoderSpec, Inputs
 from vg_assets.encoders.weights import NO_WEIGHTS
 from vg_assets.errors import VgAssetsError
-from vg_assets.footage.settings import CaptionerSettings, score_column
 from vg_assets.layouts.layout import Layout
 from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Request, Sound
-from vg_assets.sources.locations import is_remote
+from vg_assets.recipes.fields import (
+    ONE_OR_MANY,
+    Captioner,
+    LocalFile,
+    Location,
+    Locations,
+    ModelSource,
+    Scores,
+    SplitName,
+)
 
 MAIN_SPLIT = "train"
 OTHER_ASSETS = ("captions", "clip_index", "select", "training_set", "latent_stats", "previews")
 Content = Literal["picture", "picture_and_sound", "sound"]
 """What a user's files contain, as `init` tells them apart."""
 CUT_SETTINGS = {"clips", "crop_bars"}
-SPLIT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
-
-
-def local_path(text: str | Path, info: ValidationInfo) -> Path:
-    """Paths count from the config file, whose folder is the validation's context."""
-    return (Path(info.context or ".") / Path(text).expanduser()).resolve()
-
-
-def _location(text: str, info: ValidationInfo) -> str:
-    return text if is_remote(text) else str(local_path(text, info))
-
-
-def _model_source(text: str, info: ValidationInfo) -> str:
-    """A hub id stays as it is and a path becomes absolute. `ckpt/x` is a path if `ckpt` is a folder here."""
-    looks_like_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", text) and not text.endswith(
-        (".pth", ".pt", ".bin", ".safetensors")
-    )
-    if looks_like_hub and not local_path(text.partition("/")[0], info).is_dir():
-        return text
-    # Links are kept: a file in the hub's cache is a link to a blob whose name says nothing.
-    return str((Path(info.context or ".") / Path(text).expanduser()).absolute())
 
 
 def export_asset(format_: str) -> str:
     return f"export_{format_.replace('-', '_')}"
-
-
-def _captioner(settings: CaptionerSettings, info: ValidationInfo) -> CaptionerSettings:
-    return (
-        settings
-        if settings.url
-        else settings.model_copy(update={"model": _model_source(settings.model, info)})
-    )
-
-
-def _scores(entries: tuple[str, ...]) -> tuple[str, ...]:
-    if len({score_column(entry) for entry in entries}) < len(entries):
-        raise ValueError("two scores have one name")
-    return entries
-
-
-def _split_name(name: str) -> str:
-    if not SPLIT_NAME.fullmatch(name):
-        raise ValueError(f"{name!r} cannot name a split: use letters, digits, '_', '.' and '-'")
-    return name
-
-
-ONE_OR_MANY = BeforeValidator(lambda one: one if isinstance(one, list | tuple) else [one])
-Location = Annotated[str, AfterValidator(_location)]
-Locations = Annotated[
-    tuple[Location, ...],
-    Field(min_length=1),
-    ONE_OR_MANY,
-]
-"""One location or a list. Each may be a glob."""
-SplitName = Annotated[str, AfterValidator(_split_name)]
-ModelSource = Annotated[str, AfterValidator(_model_source)]
 
 
 @dataclass(frozen=True)
@@ -142,11 +93,11 @@ class DatasetConfig(CaptionOptions):
     media: Location
     splits: dict[SplitName, Locations] = Field(default_factory=dict)
     captions: Locations | None = None
-    captioner: Annotated[CaptionerSettings, AfterValidator(_captioner)] | None = None
+    captioner: Captioner | None = None
     clips: Literal["start", "windows", "shots"] = "start"
     crop_bars: bool = False
-    scores: Annotated[tuple[str, ...], AfterValidator(_scores)] = ()
-    exclude: Annotated[str, AfterValidator(lambda text, info: str(local_path(text, info)))] | None = None
+    scores: Scores = ()
+    exclude: LocalFile | None = None
     filter: str | None = Field(None, max_length=100_000)
     holdout: dict[SplitName, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
     models: dict[str, ModelSource] = Field(default_factory=dict)

@@ -8,7 +8,8 @@ import pandas as pd
 from vg_assets.captions.match import match_media
 from vg_assets.captions.read import captions_stamp, read_captions
 from vg_assets.errors import Reason, VgAssetsError
-from vg_assets.recipes.dataset import MAIN_SPLIT, SPLIT_NAME, DatasetConfig
+from vg_assets.recipes.dataset import MAIN_SPLIT, DatasetConfig
+from vg_assets.recipes.fields import SPLIT_NAME
 from vg_assets.sources.locations import redact
 from vg_assets.stages.split import Split
 from vg_assets.stages.table import CAPTION_COLUMNS, EXTRA, RowTable
@@ -73,7 +74,7 @@ def _check_names(names: list[str], files: tuple[str, ...]) -> None:
     odd = next((name for name in names if not SPLIT_NAME.fullmatch(name)), None)
     if odd or len(names) > MOST_SPLITS:
         problem = (
-            f"holds {odd[:80]!r}, which cannot name a folder" if odd else f"has over {MOST_SPLITS} values"
+            f"contains {odd[:80]!r}, which cannot name a folder" if odd else f"has over {MOST_SPLITS} values"
         )
         raise VgAssetsError(
             f"The split column of {shown_files(files)} {problem}. "

@@ -63,7 +63,7 @@ def save_table(file: Path, table: RowTable, note: TableNote) -> None:
         stored = pa.Table.from_pandas(table.rows, preserve_index=False)
         stored = stored.replace_schema_metadata({**stored.schema.metadata, _NOTE: json.dumps(note)})
         with replacing(file) as temporary:
-            pq.write_table(stored, temporary)
+            pq.write_table(stored, temporary, compression="zstd")
 
 
 def open_table(file: Path, key: str, run: str) -> tuple[pq.ParquetFile, TableNote] | None:

@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from vg_assets.store.blocks import RECORD, Block, SharedFiles, group_by_files, identities, is_used, writing
+from vg_assets.store.blocks import RECORD, Block, identities, is_used, writing
 from vg_assets.store.disk import link_or_copy
 from vg_assets.store.features import FeatureStore, is_revoked
 from vg_assets.store.locations import DamagedRows, RowLocations
+from vg_assets.store.shared_files import SharedFiles, group_by_files
 from vg_assets.store.undo import note_growth
 
 GATHER_STEPS = 20

@@ -6,7 +6,7 @@ Shards and the tensors of published versions are both blocks, so either can serv
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -188,41 +188,6 @@ class Block:
 
         with ThreadPoolExecutor(THREADS) as threads:
             return np.concatenate([np.zeros(0, int), *threads.map(differs, range(0, len(known), step))])
-
-
-@dataclass(frozen=True)
-class SharedFiles:
-    """Blocks that are hard links of the same files. Each knows some of the rows."""
-
-    blocks: list[Block]
-
-    @cached_property
-    def _lengths(self) -> list[float]:
-        block = self.blocks[0]
-        return [block.file(name).stat().st_size / spec.row_bytes for name, spec in block.tensors.items()]
-
-    @property
-    def rows_on_disk(self) -> int:
-        """0 unless every file ends at the end of the same row."""
-        first, *others = self._lengths
-        return int(first) if first.is_integer() and all(other == first for other in others) else 0
-
-    @cached_property
-    def records(self) -> np.ndarray:
-        merged = np.zeros(int(min(self._lengths)), RECORD)
-        for block in self.blocks:
-            records = block.records()[: len(merged)]
-            merged[: len(records)][is_used(records)] = records[is_used(records)]
-        return merged
-
-
-def group_by_files(blocks: Iterable[Block]) -> list[SharedFiles]:
-    """In the order of their first blocks. Blocks that lack a file are left out."""
-    groups: dict[tuple[int, ...], list[Block]] = {}
-    for block in blocks:
-        if block.inodes:
-            groups.setdefault(block.inodes, []).append(block)
-    return list(map(SharedFiles, groups.values()))
 
 
 class BlockWriter:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vg_assets.store.blocks import RECORD, Block, SharedFiles, group_by_files, identities, is_used
+from vg_assets.store.blocks import RECORD, Block, identities, is_used
 from vg_assets.store.features import FeatureStore, is_revoked
 from vg_assets.store.locations import RowLocations
+from vg_assets.store.shared_files import SharedFiles, group_by_files
 from vg_assets.store.store import Store
 from vg_assets.store.undo import roll_back
 

@@ -11,20 +11,12 @@ import pandas as pd
 
 from vg_assets.encoders.spec import TensorSpec
 from vg_assets.media.requests import PROBE_VERSION
-from vg_assets.store.blocks import (
-    RECORD,
-    Block,
-    BlockWriter,
-    Rows,
-    group_by_files,
-    identities,
-    record_rows,
-    writing,
-)
+from vg_assets.store.blocks import RECORD, Block, BlockWriter, Rows, identities, record_rows, writing
 from vg_assets.store.disk import commit_folder, locked, read_json, unique_name, write_json
 from vg_assets.store.keys import KEY, plain
 from vg_assets.store.ledger import Ledger
 from vg_assets.store.locations import RowLocations
+from vg_assets.store.shared_files import group_by_files
 from vg_assets.store.store import Store
 from vg_assets.store.version import Version
 

@@ -11,7 +11,7 @@ from vg_assets.store.disk import commit_folder, locked, replacing
 from vg_assets.store.version import MANIFEST, NoManifest, Version, manifest_copy
 
 LATENT_STATS, REPORT, PREVIEWS = DERIVED = "latent_stats.json", "report.html", "previews"
-"""What a version's `reports` folder holds."""
+"""What a version's `reports` folder contains."""
 
 
 def version_number(name: str) -> int:

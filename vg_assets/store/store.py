@@ -84,7 +84,7 @@ class Store:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             raise VgAssetsError(
-                f"The disk that holds {self.output} is full. Finished rows and published versions are safe. "
+                f"The disk of {self.output} is full. Finished rows and published versions are safe. "
                 "Free some space, with `vg-assets gc` perhaps, and build again."
             ) from error
 

@@ -62,7 +62,7 @@ def test_verify_names_captions_shifted_in_the_index(built, clean):
     index.to_csv(built.current() / "index.tsv", sep="\t", index=False)
     assert verified(built).faults == [
         "index.tsv does not match its checksum.",
-        "text_latents holds another row's features at c1, c2, c3.",
+        "text_latents has another row's features at c1, c2, c3.",
     ]
     assert built.build() == {}
     assert_same_set(built, clean)

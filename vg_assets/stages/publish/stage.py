@@ -110,9 +110,9 @@ def _write_tables(
             column = REVISION + each.feature.asset
             rows[column] = rows.get(column, "")
             rows.loc[each.lines, column] = each.required.revisions.to_numpy()
-    rows.to_parquet(folder / ROWS, index=False)
+    rows.to_parquet(folder / ROWS, index=False, compression="zstd")
     rejected = table.rejected[table.shown]
-    rejected.to_parquet(folder / REJECTED_ROWS, index=False)
+    rejected.to_parquet(folder / REJECTED_ROWS, index=False, compression="zstd")
     rejected["file"] = rejected["path"].where(rejected["path"] != "", rejected["file"])
     (folder / REJECTED).write_bytes(
         tsv_bytes(rejected[["id", "reason", "detail", "caption_file", "line", "file"]])
