@@ -2,14 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from pkgutil import resolve_name
 from typing import ClassVar
 from urllib.parse import urlsplit
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from vg_assets.errors import VgAssetsError, nearest
+from vg_assets.errors import nearest
+from vg_assets.plugins import import_class
 
 NEAR_DUPLICATE = "near_duplicate"
 BUILT_IN_SCORES = {
@@ -49,13 +49,7 @@ def score_column(entry: str) -> str:
 
 
 def score_class(entry: str) -> type[Score]:
-    try:
-        found = resolve_name(entry)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise VgAssetsError(f"Cannot import the score {entry!r}: {error}") from error
-    if not (isinstance(found, type) and issubclass(found, Score)):
-        raise VgAssetsError(f"The score {entry!r} is not a subclass of vg_assets.Score.")
-    return found
+    return import_class(entry, Score, "score")
 
 
 class CaptionerSettings(BaseModel):

@@ -3,9 +3,8 @@
 Each model family is one folder here.
 """
 
-from pkgutil import resolve_name
-
 from vg_assets.errors import VgAssetsError, nearest
+from vg_assets.plugins import import_class
 from vg_assets.recipes.cogvideox.recipe import CogVideoX
 from vg_assets.recipes.cogvideox.scepter import Scepter
 from vg_assets.recipes.dataset import Content, DatasetConfig
@@ -40,10 +39,4 @@ def find_recipe(name: str) -> type[DatasetConfig]:
     if ":" not in name:
         problem = f"unknown recipe {name!r}" if name else "no `recipe` is given"
         raise VgAssetsError(f"{problem}. {nearest(name, RECIPES)}")
-    try:
-        recipe = resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise VgAssetsError(f"cannot import the recipe {name!r}: {error}") from error
-    if not (isinstance(recipe, type) and issubclass(recipe, DatasetConfig)):
-        raise VgAssetsError(f"the recipe {name!r} is not a subclass of DatasetConfig.")
-    return recipe
+    return import_class(name, DatasetConfig, "recipe")

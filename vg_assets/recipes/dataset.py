@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
@@ -22,6 +21,7 @@ from vg_assets.encoders.weights import NO_WEIGHTS
 from vg_assets.errors import VgAssetsError
 from vg_assets.layouts.layout import Layout
 from vg_assets.media.requests import FramesByStride, FramesByTime, Probe, Request, Sound
+from vg_assets.plugins import import_class
 from vg_assets.recipes.fields import (
     ONE_OR_MANY,
     Captioner,
@@ -63,12 +63,7 @@ class OwnEncoder(BaseModel):
     weights: ModelSource | None = None
 
     def step(self, asset: str) -> Step:
-        try:
-            encoder = resolve_name(self.encoder)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise VgAssetsError(f"Cannot import the encoder {self.encoder!r} for {asset}: {error}") from error
-        if not (isinstance(encoder, type) and issubclass(encoder, EncoderSpec)):
-            raise VgAssetsError(f"{self.encoder!r}, the encoder for {asset}, is not an EncoderSpec.")
+        encoder = import_class(self.encoder, EncoderSpec, f"encoder of {asset},")
         description = f"One row is what {encoder.__name__} gives."
         return Step(
             encoder, f"encoders.{asset}" if self.weights else None, description, self.model_extra or {}
