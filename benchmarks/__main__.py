@@ -60,6 +60,7 @@ BENCHMARKS = {
         )
     },
 }
+BENCHMARKS["looking"] = ("benchmarks.looking:run", ())
 if GPU:
     BENCHMARKS |= {f"{name} VAE": ("benchmarks.video_encoders:run", (name,)) for name in ("cogvideox", "wan")}
     BENCHMARKS["mmaudio encoders"] = ("benchmarks.mmaudio_encoders:run", ())

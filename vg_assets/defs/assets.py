@@ -7,10 +7,10 @@ from typing import Any
 import dagster as dg
 
 from vg_assets.captions.options import CaptionOptions
-from vg_assets.defs import metadata
+from vg_assets.defs import events, metadata
 from vg_assets.defs.automation import backfill_condition
 from vg_assets.defs.resources import Builds
-from vg_assets.defs.scope import GPU_POOL, Scope
+from vg_assets.defs.scope import GPU_POOL, Scope, explorer_url
 from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.tables import stages_of
@@ -88,6 +88,10 @@ def _table_asset(
                 _note_new_splits(scope, build)
             table = build.tables.of(name)
         shown = metadata.table_metadata(table, table_file(build.split, name))
+        if name == read.ASSET:
+            shown |= metadata.sources_metadata(
+                read.shown_files(build.split.dataset.captions_of(build.split.name)), build.split.dataset.media
+            )
         yield dg.MaterializeResult(metadata=shown, data_version=dg.DataVersion(table.digest))
 
     return define(
@@ -125,18 +129,22 @@ def _training_set(scope: Scope, rows: str) -> dg.AssetsDefinition:
         try:
             outcome = build.publish()
         except AuditFailed as failed:
-            yield dg.AssetCheckResult(passed=False, description=str(failed))
+            yield dg.AssetCheckResult(**metadata.check_failure(str(failed)))
             raise
         version = outcome.version
         yield dg.MaterializeResult(
-            metadata=metadata.training_set_metadata(build, outcome), data_version=dg.DataVersion(version.name)
+            metadata=metadata.training_set_metadata(build, outcome),
+            data_version=dg.DataVersion(version.name),
+            tags=events.built_from_inputs(context.instance, scope, build.split.name, version.name),
         )
         yield dg.AssetCheckResult(passed=True, metadata=metadata.audit_metadata(version))
 
     dataset = scope.dataset
     description = "One row is a clip with its caption and all its features, as the trainer reads it."
-    deps = [rows, *dataset.assets]
+    deps = [events.INPUTS, rows, *dataset.assets]
     spec = asset_spec(scope, "training_set", description, deps, digest(FORMAT, dataset.recipe_settings()))
+    links = {f"versions of {split}": explorer_url(scope.name, split) for split in scope.splits}
+    spec = spec.merge_attributes(metadata=links)
     audit = dg.AssetCheckSpec(
         "audit",
         asset=spec.key,
@@ -167,7 +175,6 @@ def _latent_stats(scope: Scope) -> dg.AssetsDefinition:
             "dagster/column_schema": dg.TableSchema(columns),
             "version": version.name,
             "by channel": dg.MetadataValue.table(channels, dg.TableSchema(columns)),
-            "spread by position": stats["spread_by_position"],
         }
         yield dg.MaterializeResult(metadata=shown, data_version=dg.DataVersion(stats["latents"]))
 

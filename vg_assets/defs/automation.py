@@ -1,25 +1,26 @@
-"""`schedule:` and `watch:`. A dataset with neither gets no sensor, and nothing runs by itself."""
+"""`schedule:` and `watch:`. In a dataset with neither, nothing is built by itself."""
 
 import json
+from functools import cache
 from typing import Any
 
 import dagster as dg
 
-from vg_assets.captions.read import captions_stamp
-from vg_assets.defs.instance import clear_dead_runs
-from vg_assets.defs.scope import Scope, job_name
+from vg_assets.defs.events import is_building
+from vg_assets.defs.scope import Scope
 from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline.build import BUILT
+from vg_assets.pipeline.changes import setup_of, sources_stamp
 from vg_assets.pipeline.tables import Tables
 from vg_assets.sources.files import listing_stamp
-from vg_assets.stages.select.stage import excluded_ids
 from vg_assets.stages.split import Split
 from vg_assets.store.disk import read_json
 from vg_assets.store.keys import digest
 
-UNFINISHED = [
-    dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")
-]
+NOT_BUILT = (
+    "not built, since its run failed or was stopped. "
+    "It is tried again when the config, the weights, its captions or its clips change."
+)
 
 
 def backfill_condition(scope: Scope) -> dg.AutomationCondition | None:
@@ -66,45 +67,53 @@ def _watch(scope: Scope, job: Any) -> dg.SensorDefinition:
     )
     def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """A tick only lists files. Captions are read when a listing is new and has held for one tick."""
-        dataset = scope.dataset
-        cursor = json.loads(context.cursor or "{}")
-        media, requests, notes = listing_stamp(dataset.media), [], []
-        for split in scope.splits:
-            state = cursor.setdefault(split, {})
-            chosen = Split.of(scope.config, scope.name, split)
+        cursor, list_media = json.loads(context.cursor or "{}"), cache(listing_stamp)
+        requests, notes = [], []
+        for name in scope.splits:
+            state = cursor.setdefault(name, {})
             try:
-                stamp = digest(
-                    media, captions_stamp(dataset.captions_of(split)), sorted(excluded_ids(chosen))
-                )
-                if stamp == state.get("handled"):
-                    continue
-                if stamp != state.get("seen"):
-                    state["seen"] = stamp
-                    notes.append(f"{split}: waiting for the files to stop changing.")
-                elif _is_building(context.instance, scope, split):
-                    notes.append(f"{split}: waiting for its run to end.")
-                else:
-                    state["handled"] = stamp
-                    sources, built = (
-                        Tables(chosen).sources_digest,
-                        read_json(chosen.folder.work / BUILT) or {},
-                    )
-                    if sources not in (state.get("asked"), built.get("sources")):
-                        requests.append(dg.RunRequest(partition_key=split))
-                    state["asked"] = sources
+                split = scope.split_now(name)
+                busy = is_building(context.instance, scope, name)
+                if note := _wait(split, list_media(split.dataset.media), state, busy):
+                    notes.append(f"{name}: {note}")
+                elif _is_due(split, state):
+                    requests.append(dg.RunRequest(partition_key=name))
+                elif state["asked"] != _built_from(split):
+                    notes.append(f"{name}: {'being built.' if busy else NOT_BUILT}")
             except VgAssetsError as error:  # one split's fault must not hold up the others
-                notes.append(f"{split}: {error}")
+                notes.append(f"{name}: not built. {error}")
         reason = None if requests else " ".join(notes) or "Nothing has changed."
         return dg.SensorResult(requests, skip_reason=reason, cursor=json.dumps(cursor))
 
     return watch
 
 
-def _is_building(instance: dg.DagsterInstance, scope: Scope, split: str) -> bool:
-    clear_dead_runs(instance)
-    runs = instance.get_runs(dg.RunsFilter(statuses=UNFINISHED, tags={"dagster/partition": split}))
-    return any(
-        run.job_name == job_name(scope.name)
-        or any(key.path[0] == scope.name for key in run.asset_selection or ())
-        for run in runs
-    )
+def _settings(split: Split) -> str:
+    config = split.dataset.model_dump(mode="json"), split.compute.model_dump(), str(split.store.output)
+    return digest(*config, setup_of(split))
+
+
+def _built_from(split: Split) -> str | None:
+    return (read_json(split.folder.work / BUILT) or {}).get("sources")
+
+
+def _wait(split: Split, media_stamp: str, state: dict[str, str], busy: bool) -> str:
+    """Why a change must wait, if it must."""
+    stamp = digest(sources_stamp(split, media_stamp), _settings(split))
+    is_moving, state["seen"] = stamp != state.get("seen"), stamp
+    if stamp == state.get("handled"):
+        return ""
+    if is_moving:
+        return "waiting for the files to stop changing."
+    return "waiting for its run to end." if busy else ""
+
+
+def _is_due(split: Split, state: dict[str, str]) -> bool:
+    """Sources that are not built get one run for each config. A new config alone starts none."""
+    if state["seen"] == state.get("handled"):
+        return False
+    sources = Tables(split).sources_digest
+    attempt = digest(sources, _settings(split))
+    is_new = attempt != state.get("attempt")
+    state.update(handled=state["seen"], asked=sources, attempt=attempt)
+    return is_new and sources != _built_from(split)

@@ -1,14 +1,17 @@
 """One dataset's asset checks. Each stands alone, so that one failing does not stop its healthy siblings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
+from typing import Any
 
 import dagster as dg
 import numpy as np
 import pandas as pd
 
+from vg_assets.defs import events
+from vg_assets.defs.metadata import check_failure
 from vg_assets.defs.resources import Builds
-from vg_assets.defs.scope import Scope
+from vg_assets.defs.scope import Scope, failure
 from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline.build import Build
 from vg_assets.pipeline.tables import stages_of
@@ -65,6 +68,12 @@ def _check(
     find: Callable[[Build], list[str]],
     blocking: bool = True,
 ) -> dg.AssetChecksDefinition:
+    key = dg.AssetCheckKey(scope.key(asset), name)
+
+    def result(faults: str) -> dict[str, Any]:
+        severity = dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN
+        return {"severity": severity} | (check_failure(faults) if faults else {"passed": True})
+
     @dg.asset_check(
         asset=scope.key(asset),
         name=name,
@@ -72,15 +81,43 @@ def _check(
         blocking=blocking,
         partitions_def=scope.partitions,
     )
-    def check(
-        context: dg.AssetCheckExecutionContext, vg_builds: dg.ResourceParam[Builds]
-    ) -> dg.AssetCheckResult:
-        with scope.step(context, vg_builds) as build, build.split.store.in_use():
-            faults = find(build)
-        severity = dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN
-        return dg.AssetCheckResult(passed=not faults, severity=severity, description=" ".join(faults) or None)
+    def check(context: dg.AssetCheckExecutionContext, vg_builds: dg.ResourceParam[Builds]):  # type: ignore[no-untyped-def]
+        def faults_of(split: str) -> str:
+            with scope.step(context, vg_builds, split) as build, build.split.store.in_use():
+                try:
+                    return " ".join(find(build))
+                except VgAssetsError as error:
+                    if context.has_partition_key:
+                        raise
+                    return str(error)
+
+        if context.has_partition_key:
+            faults = faults_of(context.partition_key)
+        else:  # "Execute all" names no split
+            faults = yield from _check_every_split(scope, context, key, faults_of, result)
+        yield from events.check_events(context, key, result(faults))
+        if faults and blocking:  # Dagster's own error would give only the check's name
+            raise failure(context, faults)
 
     return check
+
+
+def _check_every_split(
+    scope: Scope,
+    context: dg.AssetCheckExecutionContext,
+    key: dg.AssetCheckKey,
+    faults_of: Callable[[str], str],
+    result: Callable[[str], dict[str, Any]],
+) -> Generator[dg.AssetCheckEvaluation, None, str]:
+    """Yields a result for each split that the asset has. Returns the faults of all."""
+    instance = context.instance
+    splits = [split for split in scope.splits if events.last_materialization(instance, key.asset_key, split)]
+    if not splits:
+        raise failure(context, f"There is nothing to check. Materialize {key.asset_key.path[-1]} first.")
+    found = {split: faults_of(split) for split in splits}
+    for split in sorted(splits, key=lambda split: bool(found[split])):  # the page shows the last
+        yield events.evaluation(instance, key, split, **result(found[split]))
+    return " ".join(f"{split}: {faults}" for split, faults in found.items() if faults)
 
 
 def _data_dim(assets: Sequence[str], build: Build) -> list[str]:

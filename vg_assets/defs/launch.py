@@ -16,13 +16,14 @@ import dagster as dg
 from vg_assets.config import Config, load_config
 from vg_assets.defs import build_definitions
 from vg_assets.defs.instance import claimed_run, dagster_home
+from vg_assets.defs.metadata import CAUSE
 from vg_assets.defs.scope import GPU_POOL, job_name
 from vg_assets.errors import VgAssetsError
 from vg_assets.pipeline.selection import choose_splits
 
 log = logging.getLogger(__name__)
 
-SAID_ELSEWHERE = ("DagsterAssetCheckFailedError", "DagsterExecutionInterruptedError")
+INTERRUPTED = "DagsterExecutionInterruptedError"
 QUIET: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -100,15 +101,13 @@ def run_split(
     faults = []
     for check in result.get_asset_check_evaluations():
         if not check.passed and check.severity == dg.AssetCheckSeverity.WARN:
-            log.warning("%s/%s: %s", name, split, check.description)
-        elif not check.passed:
-            faults.append(check.description or check.check_name)
+            log.warning("%s/%s: %s", name, split, check.metadata[CAUSE].value)
     if not result.success:
         for event in result.get_step_failure_events():
             error = event.step_failure_data.error
             if failure := event.step_failure_data.user_failure_data:
                 faults.append(failure.description or "")
-            elif error and error.cls_name not in SAID_ELSEWHERE:
+            elif error and error.cls_name != INTERRUPTED:
                 faults.append(
                     f"{(error.cause or error).message.strip()} (run {result.run_id} has the traceback)"
                 )

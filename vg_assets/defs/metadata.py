@@ -1,41 +1,38 @@
 """What the UI shows of each asset and each materialization."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 import numpy as np
+import yaml
 
-from vg_assets.defs.scope import Scope
+from vg_assets.defs import markdown
+from vg_assets.defs.scope import Scope, explorer_url
 from vg_assets.encoders.spec import TensorSpec
-from vg_assets.errors import VgAssetsError, listed
+from vg_assets.errors import listed
 from vg_assets.media.requests import CODE_VERSION
 from vg_assets.pipeline.build import Build, Outcome
+from vg_assets.pipeline.changes import weights_stamp
 from vg_assets.pipeline.diff import compare_versions
-from vg_assets.sources.files import stamp
-from vg_assets.stages.encode.features import changes, short_hashes, step_weights
+from vg_assets.sources.locations import redact
+from vg_assets.stages.encode.features import changes, short_hashes
+from vg_assets.stages.split import Split
 from vg_assets.stages.table import CAPTION_COLUMNS, RowTable
 from vg_assets.store.keys import digest
 from vg_assets.store.manifest import IDENTITY
-from vg_assets.store.version import Version
+from vg_assets.store.version import CONFIG, Version
 from vg_assets.training.integrator import Integrator
 
 COLUMNS = {name: column.description for name, column in CAPTION_COLUMNS.items()}
 SHOWN_REJECTED = 20
+CAUSE = "cause"
 
 
 def code_version(scope: Scope, asset: str) -> str:
-    """Of the encoder, its settings and its weights. Nothing is downloaded or hashed.
-
-    A hub model counts by its name, and a file by its size and times.
-    """
+    """Of the encoder, its settings and its weights. Nothing is downloaded or hashed."""
     steps = [scope.dataset.steps(split)[asset] for split in scope.splits]
-    step, sources = steps[0], scope.dataset.model_sources()
-    weights: object = sources.get(step.model or "")
-    if str(weights).startswith("/"):
-        with suppress(VgAssetsError):  # the run reports a missing checkpoint
-            weights = [stamp(str(file)) for file in step_weights(step, sources, download=False).files]
+    step, weights = steps[0], weights_stamp(steps[0], scope.dataset.model_sources())
     settings = sorted({digest(each.settings) for each in steps})
     buckets = scope.dataset.recipe_settings().get("buckets") if asset in scope.dataset.media_assets else None
     precision = scope.config.compute.precision
@@ -46,6 +43,19 @@ def code_version(scope: Scope, asset: str) -> str:
 
 def counts(rows: int, path: object) -> dict[str, Any]:
     return {"dagster/partition_row_count": rows, "rows": rows, "path": dg.MetadataValue.path(str(path))}
+
+
+def rounded(figures: dict[str, Any]) -> dict[str, float]:
+    return {name: float(f"{value:.3g}") for name, value in figures.items() if value is not None}
+
+
+def check_failure(faults: str) -> dict[str, Any]:
+    """A check's page shows the description, and the run's log the metadata."""
+    return {"passed": False, "description": markdown.sentence(faults), "metadata": {CAUSE: faults}}
+
+
+def sources_metadata(captions: str, media: str) -> dict[str, Any]:
+    return {"caption files": dg.MetadataValue.path(captions), "media": dg.MetadataValue.path(redact(media))}
 
 
 def table_metadata(table: RowTable, file: Path) -> dict[str, Any]:
@@ -95,7 +105,7 @@ def feature_result(scope: Scope, build: Build, asset: str) -> dg.MaterializeResu
         "weights' SHA-256": dict(zip(description["weights_files"], description["weights"], strict=True)),
         "settings": {name: description[name] for name in IDENTITY if name != "weights"},
         "changed since the current version": "; ".join(dict.fromkeys(changed)) or same,
-        **figures.finalize(asset),
+        **rounded(figures.finalize(asset)),
     }
     content = digest(*(part for each in required for part in (each.feature.fingerprint, each.keys)))
     return dg.MaterializeResult(
@@ -110,34 +120,53 @@ def audit_metadata(version: Version) -> dict[str, Any]:
     return errors | ({"sample": dg.MetadataValue.table(records)} if records else {})
 
 
-def training_set_metadata(build: Build, outcome: Outcome) -> dict[str, Any]:
-    version, manifest = outcome.version, outcome.version.manifest
+def version_metadata(split: Split, version: Version) -> dict[str, Any]:
+    """What a version is, and what it was made from. All of it stays true when `current` moves on."""
+    manifest = version.manifest
     columns = [
         dg.TableColumn("id", "str", COLUMNS["id"]),
-        dg.TableColumn(build.split.dataset.caption_column, "str", COLUMNS["caption"]),
+        dg.TableColumn(split.dataset.caption_column, "str", COLUMNS["caption"]),
     ]
     for entry in manifest.features:
         columns += tensor_columns(entry.tensors, f"{entry.folder}/")
-    if outcome.previous is None:
-        changed = "the first version"
-    else:
-        lines = compare_versions(outcome.previous, version).lines() if outcome.changed else []
-        changed = "\n".join(f"{what}: {listed(ids)}" if ids else what for what, ids in lines) or "nothing"
-    seconds = Integrator(distributed=False)
-    seconds.add_dict({f"seconds: {name}": value for name, value in build.tally.seconds.items()})
+    weights = {
+        entry.asset: f"{entry.asset}: {entry.weights_source} (SHA-256 {short_hashes(entry.weights)})"
+        for entry in manifest.features
+        if entry.weights
+    }
+    config = version.path / CONFIG  # versions in format 1 have none
     return {
-        **counts(manifest.rows, version.path),
-        "dagster/column_schema": dg.TableSchema(columns),
         "version": version.name,
-        "changed": changed,
+        **counts(manifest.rows, version.path),
+        "explore the rows": explorer_url(split.dataset_name, split.name, version.name),
+        "compare versions": explorer_url(split.dataset_name, split.name),
+        **sources_metadata(manifest.sources["captions"], manifest.sources["media"]),
+        "weights": dg.MetadataValue.md(markdown.bullets(weights.values()) or "none"),
+        "dagster/column_schema": dg.TableSchema(columns),
         "rejected": manifest.rejected,
         "rejected by reason": manifest.rejected_by_reason,
-        "computed": {asset: build.tally.computed[asset] for asset in build.split.dataset.assets},
-        "reused": {asset: build.tally.reused.get(asset, 0) for asset in build.split.dataset.assets},
         "bytes": version.size_bytes,
         "data_dim": manifest.data_dim,
         "settings": manifest.settings,
-        "weights": {entry.asset: short_hashes(entry.weights) for entry in manifest.features},
-        **({"notes": "\n".join(build.tally.notes)} if build.tally.notes else {}),
-        **seconds.finalize("build"),
+        **({"config": yaml.safe_load(config.read_bytes())} if config.exists() else {}),
+    }
+
+
+def _changes(outcome: Outcome) -> list[str]:
+    if outcome.previous is None:
+        return ["the first version"]
+    lines = compare_versions(outcome.previous, outcome.version).lines() if outcome.changed else []
+    return [f"{what}: {listed(ids)}" if ids else what for what, ids in lines] or ["nothing"]
+
+
+def training_set_metadata(build: Build, outcome: Outcome) -> dict[str, Any]:
+    tally, assets = build.tally, build.split.dataset.assets
+    return {
+        "version": outcome.version.name,
+        "changed": dg.MetadataValue.md(markdown.bullets(_changes(outcome))),
+        **version_metadata(build.split, outcome.version),
+        "computed": {asset: tally.computed[asset] for asset in assets},
+        "reused": {asset: tally.reused.get(asset, 0) for asset in assets},
+        **({"notes": dg.MetadataValue.md(markdown.bullets(tally.notes))} if tally.notes else {}),
+        **rounded({f"seconds: {name}": value for name, value in tally.seconds.items()}),
     }

@@ -1,14 +1,13 @@
 """The `previews` asset, and what Dagster itself shows of it."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
-from vg_assets.defs import metadata
+from vg_assets.defs import markdown, metadata
 from vg_assets.defs.assets import asset_spec, current_version, define
-from vg_assets.defs.scope import GPU_POOL, Scope
+from vg_assets.defs.scope import GPU_POOL, Scope, explorer_url
 from vg_assets.pipeline.build import Build
 from vg_assets.review.previews import CODE_VERSION, Review, review_version
 from vg_assets.review.report import data_url
@@ -34,8 +33,7 @@ def previews_asset(scope: Scope) -> dg.AssetsDefinition:
         shown: dict[str, Any] = metadata.counts(len(review.previews), review.folder) | {
             "dagster/column_schema": dg.TableSchema(COLUMNS),
             "version": version.name,
-            "report": dg.MetadataValue.url(review.report.as_uri()),
-            # Most browsers follow no link from a web page to a file. A path has a button that copies it.
+            "report": explorer_url(scope.name, build.split.name, version.name, "report"),
             "report path": dg.MetadataValue.path(review.report),
             **({"thumbnails": dg.MetadataValue.md(thumbnails)} if thumbnails else {}),
             "plots": dg.MetadataValue.md(" ".join(plots)),
@@ -68,8 +66,5 @@ def _image(title: str, content: bytes, suffix: str) -> str:
 
 
 def _literal(text: str) -> str:
-    """A code span. Backslashes would not do: an escaped address still becomes a link."""
     text = " ".join(text.split())
-    text = text if len(text) <= SHOWN_CHARACTERS else text[:SHOWN_CHARACTERS] + "..."
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}"
+    return markdown.literal(text if len(text) <= SHOWN_CHARACTERS else text[:SHOWN_CHARACTERS] + "...")

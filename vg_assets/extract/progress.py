@@ -1,12 +1,15 @@
 """Says how far a long step has come."""
 
 import logging
+import math
 import time
 from datetime import timedelta
 
 log = logging.getLogger(__name__)
 
 EVERY_SECONDS = 10.0
+SETTLED = 0.25
+"""The time left is given once the rate has moved by less than this share from one line to the next."""
 
 
 def duration_text(seconds: float) -> str:
@@ -18,7 +21,7 @@ class Progress:
         self._label, self._total, self._unit = label, total, unit
         self._started = self._said = time.monotonic()
         self._first: tuple[float, int] | None = None
-        self._done = 0
+        self._done, self._last_rate, self._has_settled = 0, math.nan, False
         log.info("%s: %s %s to go", label, f"{total:,}", unit)
 
     @property
@@ -41,8 +44,14 @@ class Progress:
         self._first = self._first or (now, self._done)
         if now - self._said >= EVERY_SECONDS or self._done == self._total:
             self._said = now
-            counts = f"{self._done:,} of {self._total:,} {self._unit}"
-            rate = f"{self.rate:,.0f}" if self.rate >= 100 else f"{self.rate:.3g}"
-            log.info(
-                "%s: %s, %s a second, %s left", self._label, counts, rate, duration_text(self.seconds_left)
-            )
+            self._say()
+
+    def _say(self) -> None:
+        line, rate = f"{self._done:,} of {self._total:,} {self._unit}", self.rate
+        if self.is_steady:
+            self._has_settled |= math.isclose(rate, self._last_rate, rel_tol=SETTLED)
+            self._last_rate = rate
+        if self._has_settled or self._done == self._total:
+            shown = f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+            line += f", {shown} a second, {duration_text(self.seconds_left)} left"
+        log.info("%s: %s", self._label, line)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from vg_assets.config import Config
 from vg_assets.errors import VgAssetsError
+from vg_assets.pipeline.changes import record_build, setup_of
 from vg_assets.pipeline.owner import claim
 from vg_assets.pipeline.tables import Tables
 from vg_assets.stages import checks
@@ -47,6 +48,7 @@ class Build:
         self, split: Split, *, download: bool = True, run_id: str = "", allow_shrink: bool = False
     ) -> None:
         self.split, self._run_id, self._allow_shrink = split, run_id, allow_shrink
+        self._setup = setup_of(split)  # now, since a checkpoint may be replaced during the build
         self.tables, self.features, self.tally = (
             Tables(split, run_id),
             Features(split, download=download),
@@ -153,6 +155,7 @@ class Build:
                 "version": version.name,
             }
             write_json(folder.work / BUILT, built)
+            record_build(self.split, self.tables.source, selected, self._setup, version)
         return Outcome(version, previous)
 
     def _new_version(self, wanted: Draft, previous: Version | None) -> Version:

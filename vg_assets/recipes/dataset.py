@@ -34,7 +34,7 @@ from vg_assets.recipes.fields import (
 )
 
 MAIN_SPLIT = "train"
-OTHER_ASSETS = ("captions", "clip_index", "select", "training_set", "latent_stats", "previews")
+OTHER_ASSETS = ("inputs", "captions", "clip_index", "select", "training_set", "latent_stats", "previews")
 Content = Literal["picture", "picture_and_sound", "sound"]
 """What a user's files contain, as `init` tells them apart."""
 CUT_SETTINGS = {"clips", "crop_bars"}

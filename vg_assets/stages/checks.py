@@ -15,6 +15,7 @@ from vg_assets.store.published import PublishedRows
 from vg_assets.store.version import Version
 
 SHOWN_IDS = 10
+_BAD_VALUES = "Check its weights, or name those ids in the `exclude` file."
 TRAINER_DIMS = {
     f"{name}_{size}" for name in ("latent", "clip", "sync", "text") for size in ("seq_len", "dim")
 }
@@ -44,7 +45,10 @@ def data_dim_faults(table: RowTable, features: Features, assets: Iterable[str]) 
             for name, size in data_dim(required.feature).items():
                 if wanted.get(name, size) != size:
                     where = f"{asset} in the bucket {required.bucket}" if required.bucket else asset
-                    faults.append(f"data_dim says {name} is {wanted[name]}, but {where} has {size}.")
+                    faults.append(
+                        f"data_dim says {name} is {wanted[name]}, but {where} has {size}. Set it to {size} in "
+                        f"the config, or choose the recipe, weights and settings that give {wanted[name]}."
+                    )
     return faults
 
 
@@ -67,17 +71,22 @@ def name_faults(features: Features) -> list[str]:
 
 def finite_faults(asset: str, records: np.ndarray, ids: pd.Series) -> list[str]:
     bad = ~np.isfinite(records["norm"])
-    return [f"{asset} has values that are not finite at {listed(ids[bad])}."] if bad.any() else []
+    return (
+        [f"{asset} has values that are not finite at {listed(ids[bad])}. {_BAD_VALUES}"] if bad.any() else []
+    )
 
 
 def positive_faults(asset: str, records: np.ndarray, ids: pd.Series) -> list[str]:
     bad = ~(records["least"] > 0)
-    return [f"{asset} has a std that is not positive at {listed(ids[bad])}."] if bad.any() else []
+    return (
+        [f"{asset} has a std that is not positive at {listed(ids[bad])}. {_BAD_VALUES}"] if bad.any() else []
+    )
 
 
 def share_faults(share: float, limit: float, causes: str = "") -> list[str]:
     fault = f"{share:.1%} of the rows are rejected, and max_rejected allows {limit:.1%}"
-    return [f"{fault}: {causes}." if causes else f"{fault}."] if share > limit else []
+    fix = "Repair those rows or their files, name their ids in the `exclude` file, or raise max_rejected."
+    return [f"{fault}: {causes}. {fix}" if causes else f"{fault}. {fix}"] if share > limit else []
 
 
 def rejected_faults(table: RowTable, limit: float) -> list[str]:
@@ -90,9 +99,9 @@ def rejected_faults(table: RowTable, limit: float) -> list[str]:
         for reason, count in rejected["reason"].value_counts().items()
     )
     if not table.good.any():
-        return [
-            f"No row is left: {causes or '`holdout` gives every clip to another split. Change its shares'}."
-        ]
+        if causes:
+            return [f"No row is left: {causes}. Repair those rows or their files, or change the setting."]
+        return ["No row is left: `holdout` gives every clip to another split. Change its shares."]
     return share_faults(table.rejected_share, limit, causes)
 
 

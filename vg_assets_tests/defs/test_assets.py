@@ -19,7 +19,7 @@ GRAPH = {
     "clip_index": {"captions"},
     "select": {"clip_index"},
     **{asset: {"select"} for asset in ("text_latents", *MEDIA_ASSETS)},
-    "training_set": {"select", "text_latents", *MEDIA_ASSETS},
+    "training_set": {"inputs", "select", "text_latents", *MEDIA_ASSETS},
     "latent_stats": {"training_set"},
     "previews": {"training_set"},
 }
@@ -33,12 +33,13 @@ def test_the_graph(project):
     project.add_clips(1)
     project.add_clips(1, "val")
     found = specs(project)
+    assert found.pop("inputs").partitions_def.get_partition_keys() == ["train", "val"]
     assert {name: {dep.asset_key.path[1] for dep in spec.deps} for name, spec in found.items()} == GRAPH
     for spec in found.values():
         assert spec.description.startswith("One row is")
         assert spec.partitions_def.get_partition_keys() == ["train", "val"]
         assert spec.automation_condition is None
-    assert not build_definitions(project.save()).sensors
+    assert [sensor.name for sensor in build_definitions(project.save()).sensors] == ["look_vgg"]
 
 
 def test_several_datasets_merge_into_a_users_project(project):
@@ -83,7 +84,7 @@ def test_every_materialization_says_what_it_holds(project):
     assert shown["changed since the current version"] == "gain: 1.0 -> 2.0"
     assert (
         again["training_set"].metadata["changed"].value
-        == "sync_features recomputed (gain: 1.0 -> 2.0): c0, c1, c2"
+        == "- sync_features recomputed (gain: 1.0 -> 2.0): c0, c1, c2"
     )
     versions = [
         {name: event.tags["dagster/data_version"] for name, event in run.items()} for run in (found, again)
@@ -92,6 +93,31 @@ def test_every_materialization_says_what_it_holds(project):
         "sync_features",
         "training_set",
     }
+
+
+def test_a_versions_event_names_what_it_was_made_from(project):
+    rows = project.add_clips(2)
+    (project.folder / "gain.txt").write_text("2")
+    project.dataset["encoders"]["clip_features"]["weights"] = "./gain.txt"
+    project.build()
+    project.write_clip("![a](b)", 5)
+    project.write_captions([rows[0], ("c1", "edited"), ("![a](b)", "new")])
+    found = materialized(materialize(project))
+    shown, version = {name: v.value for name, v in found["training_set"].metadata.items()}, project.version()
+    assert shown["path"] == str(project.output / "vgg/train/versions" / version.name)
+    assert (shown["caption files"], shown["media"]) == (str(project.folder / "train.tsv"), str(project.media))
+    assert f"clip_features: {project.folder / 'gain.txt'} (SHA-256 " in shown["weights"]
+    assert shown["config"]["datasets"]["vgg"]["max_rejected"] == 0.5
+    assert shown["compare versions"] == "/explore/vgg/train"
+    assert shown["explore the rows"] == f"/explore/vgg/train/{version.name}"
+    assert shown["changed"].split("\n") == [
+        "- ` added: ![a](b) `",
+        "- text_latents recomputed (caption changed): c1",
+    ]
+    seconds = [value for name, value in shown.items() if name.startswith("seconds")]
+    assert seconds
+    assert seconds == [float(f"{value:.3g}") for value in seconds]
+    assert "spread by position" not in found["latent_stats"].metadata
 
 
 def test_any_selection_can_be_materialized(project):

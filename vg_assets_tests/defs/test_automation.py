@@ -27,7 +27,7 @@ def tick(project):
         nonlocal cursor
         context = dg.build_sensor_context(run.instance, cursor, definitions=definitions)
         result = definitions.resolve_sensor_def("watch_vgg").evaluate_tick(context)
-        cursor = result.cursor
+        cursor, run.said = result.cursor, result.skip_message
         return [request.partition_key for request in result.run_requests]
 
     run.instance = dg.DagsterInstance.ephemeral()
@@ -44,6 +44,24 @@ def test_the_sensor_asks_once_for_the_split_that_changed_when_it_is_at_rest(proj
     assert [tick(), tick()] == [["train"], []]
     project.write_clip("unlisted", 7)
     assert [tick(), tick()] == [[], []]
+
+
+def test_the_sensor_says_that_a_split_is_not_built_and_tries_again_with_a_new_config(project, tick):
+    project.build("val")
+    project.dataset["data_dim"] = {"latent_dim": 20}
+    project.save()
+    assert [tick(), tick(), tick(), tick()] == [[], ["train"], [], []]
+    assert tick.said.startswith("train: not built")
+    del project.dataset["data_dim"]
+    project.save()
+    assert [tick(), tick(), tick()] == [[], ["train"], []]
+    project.build()
+    assert (tick(), tick.said) == ([], "Nothing has changed.")
+
+    (project.folder / "train.tsv").write_text("id\tlabel\tsplit\nc0\ta\tval\n")
+    for _ in range(4):
+        assert tick() == []
+    assert "no row of 'train'" in tick.said
 
 
 def test_the_sensor_does_not_pile_up_runs(tick):

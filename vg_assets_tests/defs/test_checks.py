@@ -46,6 +46,25 @@ def test_a_blocking_check_fails(project, fault, settings, planted, only, check, 
     assert project.version().name == version
 
 
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"data_dim": {"latent_dim": 20}}, "latent_dim is 20, but audio_latents has 4. Set it to 4"),
+        ({"max_rejected": 0.1}, "50.0% .* 1 unreadable .*c1.* Repair those rows .* or raise max_rejected"),
+    ],
+)
+def test_the_runs_log_gives_the_cause_and_the_fix(project, settings, message):
+    project.add_clips(2)
+    (project.media / "c1.mp4").write_text("not a clip")
+    project.dataset |= settings
+    instance = dg.DagsterInstance.ephemeral()
+    result = materialize(project, only=["captions", "clip_index"], instance=instance)
+    lines = [entry.user_message for entry in instance.all_logs(result.run_id) if not entry.dagster_event]
+    assert any(re.search(message, line) for line in lines)
+    (failure,) = result.get_step_failure_events()
+    assert re.search(message, failure.step_failure_data.error.message)
+
+
 def test_an_encoder_that_breaks_its_own_contract_stores_nothing(project, fault):
     project.add_clips(1)
     fault("Clip:shape")

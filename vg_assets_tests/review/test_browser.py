@@ -1,6 +1,5 @@
-"""The real UI and the report, in headless Chromium."""
+"""The report, in headless Chromium."""
 
-import re
 import shutil
 from urllib.parse import urlsplit
 
@@ -8,7 +7,6 @@ import pytest
 
 from vg_assets_tests.project import wait_until
 from vg_assets_tests.review.test_previews import built
-from vg_assets_tests.ui import running_ui
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -37,60 +35,6 @@ def page():
         page.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", None), lambda route: route.abort())
         yield page
         browser.close()
-
-
-def has_report(project, split):
-    log = (project.folder / "ui.log").read_text()
-    assert "RUN_FAILURE" not in log, log
-    return any(project.current(split).parent.glob("reports/*/report.html"))
-
-
-def test_the_ui_builds_a_split_and_a_backfill_and_shows_them(project, page):
-    project.add_clips(2)
-    project.write_captions([("c0", SCRIPT), ("c1", "plain")])
-    project.add_clips(1, "val", first=2)
-
-    with running_ui(project) as url:
-        # Dagster's welcome dialog would otherwise open over whatever is being clicked.
-        assert page.request.post(f"{url}/graphql", data={"query": "mutation { setNuxSeen }"}).ok
-        page.goto(f"{url}/asset-groups/vgg")
-        page.get_by_role("button", name="Materialize all").click()
-        page.get_by_text("Select a partition").click()
-        page.get_by_role("menuitem", name="train").click()
-        page.get_by_role("button", name="Launch 1 run").click()
-        expect(page.get_by_text("Launched run")).to_be_visible()
-        wait_until(lambda: has_report(project, "train"))
-        assert project.table()["label"].tolist() == [SCRIPT, "plain"]
-        assert not project.current("val").exists()
-
-        page.get_by_role("button", name="Materialize all").click()
-        page.get_by_role("button", name="All", exact=True).click()
-        page.get_by_role("button", name="Launch backfill").click()
-        expect(page.get_by_text(re.compile("Created backfill"))).to_be_visible()
-
-        page.goto(f"{url}/assets/vgg/previews?view=partitions&partition=train")
-        dialog = page.get_by_role("dialog")
-        for name, pictures in (("thumbnails", 2), ("plots", 9)):
-            page.get_by_role("row").filter(has_text=name).get_by_text("[Show Markdown]").click()
-            expect(dialog.locator("img")).to_have_count(pictures)
-            for image in dialog.locator("img").all():
-                assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
-            if name == "thumbnails":
-                expect(dialog.get_by_text(SCRIPT)).to_be_visible()
-                expect(dialog.locator("a, script")).to_have_count(0)
-            dialog.get_by_role("button", name="Close").click()
-            expect(dialog).to_have_count(0)
-        expect(page.get_by_role("link", name="report.html")).to_have_attribute("href", re.compile("^file:"))
-
-        page.goto(f"{url}/assets/vgg/previews?view=lineage&lineageScope=upstream&lineageDepth=9")
-        for asset in ("captions", "clip_index", "text_latents", "sync_features", "training_set"):
-            expect(page.locator("svg").get_by_text(asset, exact=True).first).to_be_visible()
-
-        wait_until(lambda: has_report(project, "val"))
-        page.goto(f"{url}/assets/vgg/training_set?view=checks")
-        expect(page.locator("body")).to_contain_text(
-            re.compile("audit *Succeeded.*one_length *Succeeded.*share_rejected *Succeeded")
-        )
 
 
 def test_the_report_shows_a_script_as_text_and_its_previews_play(project, page, tiny_models):

@@ -60,7 +60,7 @@ def test_users_text_stays_text_in_the_report_and_in_dagster(project):
     shown = {name: entry.value for name, entry in event.materialization.metadata.items()}
 
     report = project.current().with_name("reports") / project.version().name / "report.html"
-    assert (shown["report"], shown["rows"]) == (report.as_uri(), 4)
+    assert (shown["report"], shown["rows"]) == (f"/explore/vgg/train/{report.parent.name}/report", 4)
     page = Page(report.read_text())
     assert {*AWKWARD, "<i>c3", "<u>lost"} <= set(page.texts)
     assert not page.tags & {"script", "i", "u", "link", "a"}
