@@ -14,7 +14,7 @@ from vg_assets.stages.probe.stage import ProbeStage
 from vg_assets.stages.select.stage import SelectStage, excluded_ids
 from vg_assets.stages.split import Split
 from vg_assets.stages.stage import Stage, TableNote, open_table, save_table, table_file
-from vg_assets.stages.table import CAPTION_COLUMNS, RowTable
+from vg_assets.stages.table import CAPTION_COLUMNS, RowTable, release_memory
 from vg_assets.store.disk import file_sha256, unique_name
 from vg_assets.store.keys import digest
 
@@ -42,7 +42,9 @@ class Tables:
 
     @cached_property
     def source(self) -> RowTable:
-        return read.read_rows(self._split)
+        table = read.read_rows(self._split)
+        release_memory()
+        return table
 
     @property
     def sources_digest(self) -> str:
@@ -85,10 +87,15 @@ class Tables:
             self._last, columns = None, dict(CAPTION_COLUMNS)
             for each in self._stages[: number + 1]:
                 columns |= each.columns(self._split.dataset)
-            table = RowTable(stored[0].read(use_threads=False).to_pandas(), columns, self.source.addresses)
+            table = RowTable(
+                stored[0].read(use_threads=False).to_pandas(split_blocks=True, self_destruct=True),
+                columns,
+                self.source.addresses,
+            )
             vars(table)["digest"] = stored[1].digest
         else:
             table = stage.run(self._output(number - 1), self._split)
             save_table(file, table, TableNote(key, table.digest, self._run if table.provisional else ""))
         self._last = stage, table
+        release_memory()
         return table

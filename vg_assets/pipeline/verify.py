@@ -68,18 +68,20 @@ def _block_faults(published: PublishedRows, entry: FeatureEntry, store: Store | 
     return faults
 
 
+def _line_hashes(lines: pd.DataFrame) -> pd.Series:
+    columns = (lines[name] for name in ("id", "caption", "clip_key"))
+    return pd.Series(np.fromiter(map(hash, zip(*columns, strict=True)), np.int64))
+
+
 def _audit(
     published: PublishedRows, tables: Tables, features: Features, sample_rows: int, verdict: Verdict
 ) -> None:
-    def joined(lines: pd.DataFrame) -> pd.Series:
-        return lines["id"] + "\0" + lines["caption"] + "\0" + lines["clip_key"]
-
     try:
         table, assets = tables.selected, features.split.dataset.assets
     except NotComputed as pending:
         verdict.outdated.append(f"No row was audited, since {pending}.")
         return
-    fresh = joined(published.lines).isin(joined(table.rows)).to_numpy()
+    fresh = _line_hashes(published.lines).isin(_line_hashes(table.rows)).to_numpy()
     if not fresh.all():
         ids = listed(published.index["id"][~fresh])
         verdict.outdated.append(f"The caption or the file has changed, or is gone, at {ids}.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from vg_assets.errors import CHOSEN_REASONS, Reason
 from vg_assets.extract.tasks import ClipJob, Cut, Source
@@ -149,6 +150,11 @@ class RowTable:
                     Probe(*probe),
                 )
                 yield job if keys is None else job._replace(key=bytes(keys[place]), caption=caption)
+
+
+def release_memory() -> None:
+    """Arrow keeps what a large table's temporary columns took, which PyTorch and NumPy cannot then use."""
+    pa.default_memory_pool().release_unused()
 
 
 def cut_of(start: float, end: float) -> Cut:

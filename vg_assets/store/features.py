@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -161,6 +162,13 @@ class FeatureStore:
         name_rows: Callable[[np.ndarray], np.ndarray],
         revoked: np.ndarray,
     ) -> RowLocations:
+        rest = iter(blocks)
+        for block in (firsts := list(islice(rest, 1))):
+            records = block.records()
+            # An unchanged set is just its first block, which spares sorting its keys.
+            if len(names) and np.array_equal(name_rows(records), names) and not len(revoked):
+                return RowLocations([block], np.zeros(len(names), int), np.arange(len(names)), records)
+        blocks = chain(firsts, rest)
         wanted, inverse = np.unique(names, return_inverse=True)
         missing = len(wanted)
         found = RowLocations([], np.full(missing, -1), np.zeros(missing, int), np.zeros(missing, RECORD))

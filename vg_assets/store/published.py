@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from vg_assets.store.keys import feature_keys
 from vg_assets.store.manifest import FeatureEntry
@@ -78,8 +79,11 @@ class PublishedRows:
 
     def keys(self, entry: FeatureEntry) -> np.ndarray:
         """For each line of the index, the key that its row of that feature should have."""
-        revisions = self.rows.get(REVISION + entry.asset)
-        return feature_keys(entry.inputs, self.captions, self.rows["clip_key"], revisions)
+        file, column = self.version.path / ROWS, REVISION + entry.asset
+        revisions = (
+            pd.read_parquet(file, columns=[column])[column] if column in pq.read_schema(file).names else None
+        )
+        return feature_keys(entry.inputs, self.captions, self.lines["clip_key"], revisions)
 
 
 def pair_lines(old: pd.DataFrame, new: pd.DataFrame, *passes: list[str]) -> np.ndarray:

@@ -13,7 +13,7 @@ from vg_assets.extract.producers import step_down
 from vg_assets.extract.tasks import Feature, Finding, Task, TaskResult, TextJob
 from vg_assets.stages.encode.features import Features
 from vg_assets.stages.split import Split
-from vg_assets.stages.table import RowTable
+from vg_assets.stages.table import RowTable, release_memory
 from vg_assets.store.keys import digest
 from vg_assets.store.locations import RowLocations
 from vg_assets.store.manifest import AuditResult, FeatureEntry
@@ -96,6 +96,7 @@ def audit_lines(
         names |= own
     if not tasks:
         return {}
+    release_memory()
     audited = tuple(task.features[0] for task, _ in tasks)
     with working(EncodeWorker, backlog, split.compute, split.store, audited, most_workers=1) as done:
         for task, result in done:

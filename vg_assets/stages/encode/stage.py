@@ -19,7 +19,7 @@ from vg_assets.extract.tasks import Feature, Seconds, Task, TaskResult, TextJob
 from vg_assets.stages.encode.features import Features
 from vg_assets.stages.encode.plan import MissingRows, bytes_to_come, find_missing
 from vg_assets.stages.split import Split
-from vg_assets.stages.table import RowTable
+from vg_assets.stages.table import RowTable, release_memory
 from vg_assets.store.disk import write_json
 from vg_assets.store.gc import WANTED
 from vg_assets.store.keys import digest
@@ -104,6 +104,7 @@ def _encode(
     rows: Counter[str] = Counter()
     started = time.monotonic()
     most = 1 + total // TEXTS_A_WORKER if is_text else total
+    release_memory()
     with working(EncodeWorker, backlog, split.compute, split.store, features, most_workers=most) as done:
         for task, result in done:
             for note in result.notes:
